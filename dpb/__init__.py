@@ -1,0 +1,1 @@
+"""dpb cuts a dbt project into audited data products."""

@@ -1,0 +1,3 @@
+from dpb.cli.main import main
+
+main()

@@ -1,0 +1,67 @@
+"""The step `build_<table>`: a Python function, on the worker."""
+
+import hashlib
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from dpb.runtime.builds import built_relations, finished_build, input_relations, record_builds, start_builds
+from dpb.runtime.product import BuildSpec
+from dpb.runtime.reporting import TaskError, listed
+from dpb.runtime.run import Run
+from dpb.runtime.user_code import user_function
+from dpb.runtime.warehouse import Session
+
+
+class BuildContext(NamedTuple):
+    """What a build function gets as `context`."""
+
+    schema: str
+    table: str
+    relation: str
+    inputs: Mapping[str, str]
+    instance: str | None
+    attrs: Mapping[str, Any]
+    run_id: str
+    logical_date: datetime | None
+    connect: Callable[[], Any]
+
+
+def step_build_table(spec: BuildSpec, run: Run) -> None:
+    if run.options.access_only:
+        return
+    table, schema, warehouse = spec["table"], run.product["private_schema"], run.warehouse
+    with warehouse.turn(run.product["dpb_schema"], run.task):
+        with warehouse.session() as session:
+            start_builds(session, run, [table])
+            session.call(run.sql["create_schema"], schema)
+            inputs = built_relations(session, run, spec["needs"]) | input_relations(session, run)
+            relation = session.relation(schema, table)
+
+        with user_function(run.root, spec["file"], spec["function"]) as function, ExitStack() as opened:
+            arguments = json.loads(json.dumps(spec["params"]))  # a copy, which the function may change
+            if "context" in inspect.signature(function).parameters:
+                arguments["context"] = BuildContext(
+                    *(schema, table, relation, inputs, None, {}, run.id, run.logical_date),
+                    connect=lambda: opened.enter_context(closing(warehouse.connect())),
+                )
+            function(**arguments)
+
+        code = hashlib.sha256((run.root / spec["file"]).read_bytes() + json.dumps(spec).encode()).hexdigest()
+        with warehouse.session() as session:
+            check_table(spec, run, session, relation)
+            record_builds(session, run, {table: finished_build(run, table, (schema, table), code, True, {})})
+    run.log.info(f"built {schema}.{table}")
+
+
+def check_table(spec: BuildSpec, run: Run, session: Session, relation: str) -> None:
+    function = f"{spec['file']}:{spec['function']}"
+    try:
+        columns = {column.lower() for column in session.columns(relation)}
+    except run.warehouse.error:
+        raise TaskError(f"{function} did not leave a table {relation}; create it, and commit") from None
+    if missing := [column for column in spec["columns"] if column.lower() not in columns]:
+        raise TaskError(f"{function} built {spec['table']} without the declared column {listed(missing)}")

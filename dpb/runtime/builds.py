@@ -1,0 +1,71 @@
+"""`_dpb_builds`: where each table was built, by which run, and how far it got."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from dpb.runtime.product import Marks
+from dpb.runtime.reporting import TaskError
+from dpb.runtime.run import Run
+from dpb.runtime.warehouse import Session
+
+RECORDS_FORMAT = 1
+
+
+def open_records(session: Session, run: Run) -> None:
+    home = run.product["dpb_schema"]
+    [(newest,)] = session.call(run.sql["open_records"], home)
+    if newest and newest > RECORDS_FORMAT:
+        raise TaskError(f"the schema {home} was written by a newer dpb; upgrade, and run dpb generate")
+
+
+def record_builds(session: Session, run: Run, builds: Mapping[str, Mapping[str, Any]]) -> None:
+    if builds:
+        rows = {table: {**build, "run_id": run.id} for table, build in builds.items()}
+        with session.transaction():
+            session.call(run.sql["record_builds"], run.product["dpb_schema"], rows)
+
+
+def start_builds(session: Session, run: Run, tables: Iterable[str]) -> None:
+    """From here until they pass, nothing publishes these tables."""
+    open_records(session, run)
+    record_builds(session, run, {table: {"state": "building"} for table in tables})
+    record_checks(session, run, "built")
+
+
+def finished_build(
+    run: Run, table: str, place: tuple[str, str], code: str, passed: bool, dbt_marks: Marks
+) -> dict[str, Any]:
+    marks = dbt_marks | run.product["marks"].get(table, {})
+    marked = {column for column, is_pii in marks.items() if is_pii}
+    return {
+        "state": "passed" if passed and table not in run.product["passed_by"] else "built",
+        "schema": place[0],
+        "identifier": place[1],
+        "code": code,
+        "pii": sorted(marked.union(run.product["pii"].get(table, ()))),
+        "marked": sorted(marked),
+    }
+
+
+def record_checks(session: Session, run: Run, state: str) -> None:
+    """Move the tables that another task built, and that this one checks last, to `state`."""
+    tables = [table for table, task in run.product["passed_by"].items() if task == run.task]
+    if tables:
+        checks = {table: {"state": state, "run_id": run.id} for table in tables}
+        session.call(run.sql["record_checks"], run.product["dpb_schema"], checks)
+
+
+def built_relations(session: Session, run: Run, tables: Iterable[str]) -> dict[str, str]:
+    """Where these tables of the product are now."""
+    builds = session.relation(run.product["dpb_schema"], "_dpb_builds")
+    rows = session.rows(f"select table_name, schema_name, identifier from {builds} where state <> 'building'")
+    built = {table: session.relation(schema, identifier) for table, schema, identifier in rows}
+    try:
+        return {table: built[table] for table in tables}
+    except KeyError as table:
+        raise TaskError(f"the table {table} is not built; run the tasks before {run.task} first") from None
+
+
+def input_relations(session: Session, run: Run) -> dict[str, str]:
+    inputs = run.product["inputs"]
+    return {name: session.relation(place["schema"], place["name"]) for name, place in inputs.items()}

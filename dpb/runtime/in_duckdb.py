@@ -1,0 +1,100 @@
+"""DuckDB: one file, and one writer at a time."""
+
+import fcntl
+import os
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from dpb.runtime.reporting import Log, TaskError
+from dpb.runtime.warehouse import Session, Warehouse
+
+
+class DuckDB(Warehouse):
+    driver = "duckdb"
+    tasks_at_once = 1
+
+    def __init__(self, path: str, open_file: Callable[[], Any], log: Log) -> None:
+        import duckdb
+
+        if not path or path.startswith((":memory:", "md:", "motherduck:")):
+            raise TaskError("the DuckDB connection needs the path of a file, or the views would vanish")
+        self.path = Path(path).resolve()
+        if not self.path.parent.is_dir():
+            raise TaskError(f"the folder of the DuckDB file {self.path} does not exist")
+        self.open_file = open_file
+        self.log = log
+        self.error = duckdb.Error
+
+    @classmethod
+    def from_url(cls, url: str, log: Log) -> Self:
+        import duckdb
+
+        if not url.startswith("duckdb:"):
+            raise TaskError("this file was generated for DuckDB, so its connection must be duckdb:PATH")
+        path = os.path.expanduser(url.removeprefix("duckdb:"))  # noqa: PTH111 (Path makes "" into ".")
+        absolute = Path(path).absolute()  # build code may change the working directory
+        return cls(path, lambda: duckdb.connect(absolute), log)
+
+    @classmethod
+    def from_hook(cls, hook: Any, log: Log) -> Self:
+        if hook.conn_type != "duckdb":
+            raise TaskError(f"this DAG was generated for DuckDB, but its connection is {hook.conn_type}")
+        return cls(hook.get_database(), hook.get_conn, log)
+
+    def connect(self) -> Any:
+        patience = float(os.environ.get("DPB_DUCKDB_WAIT", 60))
+        deadline = None
+        while True:
+            try:
+                return self.open_file()
+            except self.error as error:
+                if "Could not set lock" not in str(error):
+                    raise
+                if deadline is None:
+                    deadline = time.monotonic() + patience
+                    self.log.warning(f"another program has {self.path} open; waiting up to {patience:g} s")
+                if time.monotonic() > deadline:
+                    raise TaskError(
+                        f"another program still has {self.path} open after {patience:g} s; "
+                        f"close it and run again. DuckDB says: {error}"
+                    ) from None
+                time.sleep(0.2)
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        with closing(self.connect()) as connection:
+            yield Session(connection)
+
+    @contextmanager
+    def turn(self, home: str, task: str | None) -> Iterator[tuple[int, ...]]:
+        # flock belongs to the open file, so a dbt that inherits it holds the turn even if we are killed.
+        lock = os.open(f"{self.path}.lock", os.O_RDONLY | os.O_CREAT, 0o666)
+        try:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self.log.info(f"waiting for another task to finish with {self.path.name}")
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            yield (lock,)
+        finally:
+            os.close(lock)
+
+    def mismatch(self, dbt_target: Mapping[str, str], project_dir: Path) -> str | None:
+        theirs = dbt_target["path"]
+        if theirs and (project_dir / Path(theirs).expanduser()).resolve() == self.path:
+            return None
+        return f"dbt wrote to {theirs or dbt_target['type']}, and the connection is to {self.path}"
+
+    def publish(self, session: Session, sql: str, home: str, request: Mapping[str, Any]) -> None:
+        with session.transaction():
+            steps = session.call(sql, home, request)
+            if refusals := [failure for statement, failure in steps if statement is None]:
+                raise TaskError("\n".join(refusals))
+            for statement, failure in steps:
+                try:
+                    session.rows(statement)
+                except self.error as error:
+                    raise TaskError(f"{failure}: {str(error).splitlines()[0]}") from None

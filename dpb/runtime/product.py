@@ -1,0 +1,88 @@
+"""The shapes of the data at the top of a generated file."""
+
+from typing import Any, NotRequired, TypedDict
+
+Marks = dict[str, bool]  # lower-case column -> is it PII; False stops an inherited mark
+
+
+class Location(TypedDict):
+    schema: str
+    name: str
+
+
+class View(TypedDict):
+    name: str
+    table: str
+    commit: str
+    copy: str  # the unmasked relation behind the view, in the product's own schema
+    columns: NotRequired[list[dict[str, str]]]
+
+
+class Port(TypedDict):
+    name: str
+    views: list[View]
+    readers: NotRequired[list[str]]
+    pii_readers: NotRequired[list[str]]
+    unmasked_roles: NotRequired[list[str]]  # of the products that read the copies
+
+
+class BuildSpec(TypedDict):
+    table: str
+    file: str
+    function: str
+    params: dict[str, Any]
+    needs: list[str]
+    columns: list[str]
+
+
+class RuleSpec(TypedDict):
+    name: str
+    rule: str
+    severity: str
+    column: NotRequired[str]
+    to: NotRequired[str]  # a table of the product, or `port.table`
+
+
+class AuditSpec(TypedDict):
+    table: str
+    rules: list[RuleSpec]
+
+
+class DbtSpec(TypedDict):
+    tables: dict[str, str]  # table -> its node
+    nodes: dict[str, list[str]]  # those nodes, and the ephemeral ones that they use -> their parents
+    sources: NotRequired[list[str]]  # whose tests run here
+    tests: NotRequired[list[str]]  # beyond those that follow from the nodes and sources
+    tests_elsewhere: NotRequired[list[str]]
+    ports: NotRequired[dict[str, str]]  # another product's node -> the input that stands in for it
+    upstream_of_ports: NotRequired[list[str]]  # where to start looking for new PII marks
+    marks: NotRequired[dict[str, Marks]]  # those that were there at generation
+
+
+class AccessSpec(TypedDict):
+    tables: list[str]  # all of the product's: each must have passed
+    ports: list[Port]
+
+
+class DbtSettings(TypedDict):
+    project_dir: str
+    executable: str
+    profiles_dir: str | None
+    target: str | None
+    vars: dict[str, Any]
+    env: dict[str, str]
+
+
+class Product(TypedDict):
+    name: str
+    root: str  # the repo, from the folder of the generated file
+    connection: str
+    private_schema: str
+    dpb_schema: str
+    upstream: NotRequired[list[str]]  # products, in the order that they run
+    inputs: dict[str, Location]  # by `port.table`
+    passed_by: dict[str, str]  # table -> the task that checks it last, if not the one that builds it
+    pii: dict[str, list[str]]  # table -> the names that are PII, should it have such a column
+    marks: dict[str, Marks]  # from the table files
+    dbt: NotRequired[DbtSettings]
+    tasks: dict[str, Any]  # task id -> one of the specs above

@@ -1,0 +1,67 @@
+"""One task of one run. An orchestrator makes a `Run`, and calls `step(spec, run)`."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dpb.runtime.product import Product
+from dpb.runtime.reporting import Log, TaskError
+from dpb.runtime.warehouse import Warehouse
+
+
+class Deployment(NamedTuple):
+    """All that a generated file holds for one product."""
+
+    product: Product
+    sql: Mapping[str, str]
+    warehouse: type[Warehouse] | None  # None where only dbt connects
+    file: str
+
+
+class Options(NamedTuple):
+    full_refresh: bool = False
+    vars: Mapping[str, Any] = {}
+    access_only: bool = False
+    take_over: bool = False
+
+
+class Run(NamedTuple):
+    deployment: Deployment
+    id: str
+    task: str
+    logical_date: datetime | None
+    options: Options
+    connection: Warehouse | None
+    log: Log
+
+    @property
+    def product(self) -> Product:
+        return self.deployment.product
+
+    @property
+    def sql(self) -> Mapping[str, str]:
+        return self.deployment.sql
+
+    @property
+    def root(self) -> Path:
+        return (Path(self.deployment.file).resolve().parent / self.product["root"]).resolve()
+
+    @property
+    def warehouse(self) -> Warehouse:
+        if self.connection is None:
+            raise TaskError(f"{self.task} needs a connection, which dpb has only to Postgres and DuckDB")
+        return self.connection
+
+
+Step = Callable[[Any, Run], object]
+
+
+def perform(step: Step, run: Run) -> object:
+    """Run a step, and give a driver's error the task's name."""
+    try:
+        return step(run.product["tasks"].get(run.task), run)
+    except Exception as error:
+        if run.connection and isinstance(error, run.connection.error):
+            raise TaskError(f"the warehouse stopped {run.task}: {error}") from error
+        raise

@@ -1,0 +1,83 @@
+"""What the steps ask of a warehouse."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from dpb.runtime.quoting import sql_name, sql_text
+from dpb.runtime.reporting import Log
+
+
+class Session:
+    """One connection, in autocommit."""
+
+    def __init__(self, cursor: Any) -> None:
+        self.cursor = cursor
+        self.database: str = self.rows("select current_database()")[0][0]
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        self.cursor.execute(sql)
+        return list(self.cursor.fetchall()) if self.cursor.description else []
+
+    def relation(self, *parts: str) -> str:
+        # With the database, since DuckDB cannot tell a schema from a file of the same name.
+        return sql_name(self.database, *parts)
+
+    def call(self, sql: str, home: str, given: object = None) -> list[tuple[Any, ...]]:
+        """Run one of dpb's own statements, on the schema `home`, with its input as JSON."""
+        text = json.dumps(given, ensure_ascii=False)
+        return self.rows(sql.format(home=self.relation(home), input=sql_text(text)))
+
+    def columns(self, relation: str) -> list[str]:
+        self.rows(f"select * from {relation} limit 0")
+        return [column[0] for column in self.cursor.description]
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        self.rows("begin")
+        try:
+            yield
+        except Exception:
+            self.rows("rollback")
+            raise
+        self.rows("commit")
+
+
+class Warehouse(ABC):
+    driver: ClassVar[str]  # the module to import
+    tasks_at_once: ClassVar[int]
+    error: type[Exception]  # what the driver raises
+
+    @classmethod
+    @abstractmethod
+    def from_url(cls, url: str, log: Log) -> Self: ...
+
+    @classmethod
+    @abstractmethod
+    def from_hook(cls, hook: Any, log: Log) -> Self:
+        """From the hook of an Airflow connection."""
+
+    @abstractmethod
+    def connect(self) -> Any:
+        """A new DB-API connection."""
+
+    @abstractmethod
+    def session(self) -> AbstractContextManager[Session]: ...
+
+    @abstractmethod
+    def turn(self, home: str, task: str | None) -> AbstractContextManager[tuple[int, ...]]:
+        """Wait until a task of the product may write; `None` is publishing, which excludes them all.
+
+        Yields the file descriptors that a child process must hold on to.
+        """
+
+    @abstractmethod
+    def mismatch(self, dbt_target: Mapping[str, str], project_dir: Path) -> str | None:
+        """Say how dbt's target differs from this warehouse, if it does."""
+
+    @abstractmethod
+    def publish(self, session: Session, sql: str, home: str, request: Mapping[str, Any]) -> None:
+        """Run the publishing SQL as one transaction."""
