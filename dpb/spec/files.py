@@ -1,0 +1,108 @@
+"""The shapes of the three kinds of file."""
+
+from typing import Annotated
+
+from msgspec import field
+
+from dpb.errors import Position
+from dpb.spec.rules import ColumnRule, TableRule
+from dpb.spec.schedules import Cron
+from dpb.spec.settings import Commit, Settings, TaskSettings
+from dpb.spec.shapes import Duration, Key, Level, Name, Params, Spec, Text
+
+
+class Instance(Spec, frozen=True, kw_only=True):
+    def mistakes(self) -> list[tuple[Position, str]]:
+        return [(self.at, "this version of dpb has no instances")]
+
+
+class RootFile(Settings, frozen=True, kw_only=True):
+    instances: Annotated[dict[Name, Instance], Key("reserved; must be empty")] = field(default_factory=dict)
+
+
+class Input(Spec, frozen=True, kw_only=True):
+    source: Annotated[Name | None, Key("an outside system")] = None
+    schedule: Annotated[Cron | None, Key("when to read the source, as a cron")] = None
+    port: Annotated[Name | None, Key("another product's port")] = None
+    wait: Annotated[bool, Key("whether an update of the port triggers this product")] = True
+    masked: Annotated[bool, Key("whether our models accept NULLs in the port's PII columns")] = False
+
+    def mistakes(self) -> list[tuple[Position, str]]:
+        if (self.source is None) == (self.port is None):
+            return [(self.at, "an input is either `source: NAME` or `port: NAME`")]
+        kind, others = ("source", ("wait", "masked")) if self.source else ("port", ("schedule",))
+        return [
+            (self.lines[key], f"{key} has no meaning on a {kind}; remove it")
+            for key in others
+            if key in self.lines
+        ]
+
+
+class PortColumn(Spec, frozen=True, kw_only=True):
+    main_key = "name"
+    name: Annotated[Name, Key("a column of the table")]
+    as_: Annotated[Name | None, Key("its name in the view")] = None
+
+
+class PortTable(Spec, frozen=True, kw_only=True):
+    main_key = "name"
+    name: Annotated[Name, Key("a table of the product")]
+    as_: Annotated[Name | None, Key("the name of the view")] = None
+    commit: Annotated[Commit | None, Key("whether the view reads an audited copy, or the built table")] = None
+    columns: Annotated[tuple[PortColumn, ...] | None, Key("the only columns to show")] = None
+
+    def mistakes(self) -> list[tuple[Position, str]]:
+        return [(self.line_of("columns"), "columns is empty; list some, or remove it")] * (self.columns == ())
+
+
+class Output(Spec, frozen=True, kw_only=True):
+    description: Annotated[Text | None, Key("what the port is for")] = None
+    tables: Annotated[tuple[PortTable, ...] | None, Key("by default, the models with access: public")] = None
+    commit: Annotated[Commit | None, Key("whether its views read audited copies, or the built tables")] = None
+    readers: Annotated[tuple[Name, ...], Key("roles that may read the port, with PII masked")] = ()
+    pii_readers: Annotated[tuple[Name, ...], Key("roles that may read it unmasked")] = ()
+    pii_products: Annotated[tuple[Name, ...], Key("products whose builds read it unmasked")] = ()
+    freshness: Annotated[Duration | None, Key("how old the last publish may be")] = None
+
+
+class ProductFile(Settings, frozen=True, kw_only=True):
+    owner: Annotated[Text | None, Key("who answers for the product")] = None
+    description: Annotated[Text | None, Key("what the product is")] = None
+    role: Annotated[Name | None, Key("the role it connects as, if products connect as different ones")] = None
+    inputs: Annotated[tuple[Input, ...], Key("sources and ports that it reads")] = ()
+    outputs: Annotated[dict[Name, Output], Key("its ports, by name")] = field(default_factory=dict)
+
+
+class Build(TaskSettings, frozen=True, kw_only=True):
+    entrypoint: Annotated[Name, Key("file.py:function, from the product's folder")]
+    params: Annotated[Params, Key("keyword arguments for the function")] = field(default_factory=Params)
+    needs: Annotated[tuple[Name, ...], Key("tables of this product that the function reads")] = ()
+
+
+class Column(Spec, frozen=True, kw_only=True):
+    main_key = "name"
+    name: Annotated[Name, Key("the name of the column")]
+    type: Annotated[Name | None, Key("its SQL type")] = None
+    description: Annotated[Text | None, Key("what it holds")] = None
+    pii: Annotated[bool, Key("true masks it; false clears a mark that it would inherit")] = False
+    rules: Annotated[tuple[ColumnRule, ...], Key("rules on this column")] = ()
+
+
+class TableFile(Settings, frozen=True, kw_only=True):
+    description: Annotated[Text | None, Key("what the table holds")] = None
+    build: Annotated[Build | None, Key("how Python builds it; without this, the file adds to a dbt node")] = (
+        None
+    )
+    columns: Annotated[tuple[Column, ...], Key("its columns")] = ()
+    rules: Annotated[tuple[TableRule, ...], Key("rules on the whole table")] = ()
+
+    @property
+    def marks(self) -> dict[str, bool]:
+        return {column.name.lower(): column.pii for column in self.columns if "pii" in column.lines}
+
+
+FILE_KINDS: dict[str, tuple[type[Spec], Level]] = {
+    "datapatchbay": (RootFile, "root"),
+    "dataproduct": (ProductFile, "product"),
+    "table": (TableFile, "table"),
+}
