@@ -1,0 +1,1 @@
+"""The dbt project: its manifest as typed nodes, its selectors, and calling dbt."""

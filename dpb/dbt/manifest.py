@@ -1,0 +1,172 @@
+"""dbt's manifest as typed nodes. Only what dpb uses is decoded."""
+
+import re
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from dpb.errors import Position, failure
+from dpb.runtime.pii_marks import pii_marks
+from dpb.runtime.product import Marks
+
+OLDEST_SCHEMA = 11  # dbt 1.7
+
+
+class Config(msgspec.Struct, frozen=True):
+    enabled: bool | None = True
+    materialized: str | None = None
+    group: str | None = None
+    access: str | None = None
+
+
+class DependsOn(msgspec.Struct, frozen=True):
+    nodes: tuple[str, ...] = ()
+
+
+class TestMetadata(msgspec.Struct, frozen=True):
+    name: str | None = None
+    kwargs: dict[str, Any] | None = None
+
+
+class Node(msgspec.Struct, frozen=True, gc=False):
+    unique_id: str
+    name: str
+    resource_type: str
+    package_name: str
+    original_file_path: str = ""
+    patch_path: str | None = None
+    fqn: tuple[str, ...] = ()
+    tags: tuple[str, ...] | None = None
+    config: Config | None = None
+    depends_on: DependsOn | None = None
+    description: str | None = None
+    columns: dict[str, dict[str, Any]] | None = None
+    raw_code: str | None = None
+    access: str | None = None
+    version: str | int | float | None = None
+    latest_version: str | int | float | None = None
+    database: str | None = None
+    schema: str | None = None
+    alias: str | None = None
+    identifier: str | None = None
+    source_name: str | None = None
+    attached_node: str | None = None
+    column_name: str | None = None
+    test_metadata: TestMetadata | None = None
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return self.depends_on.nodes if self.depends_on else ()
+
+    @property
+    def group(self) -> str | None:
+        return self.config.group if self.config else None
+
+    @property
+    def is_public(self) -> bool:
+        return (self.access or (self.config and self.config.access)) == "public"
+
+    @property
+    def is_inlined(self) -> bool:
+        """Made wherever it is used, so it belongs to no one: an ephemeral model, or a SQL function."""
+        return self.resource_type == "function" or bool(
+            self.config and self.config.materialized == "ephemeral"
+        )
+
+    @property
+    def is_table(self) -> bool:
+        is_blank = self.resource_type == "model" and self.raw_code is not None and not self.raw_code.strip()
+        return self.resource_type in ("model", "seed", "snapshot") and not self.is_inlined and not is_blank
+
+    @property
+    def is_test(self) -> bool:
+        return self.resource_type in ("test", "unit_test")
+
+    @property
+    def is_versioned(self) -> bool:
+        return self.resource_type == "model" and self.version is not None
+
+    @property
+    def label(self) -> str:
+        """What users call it."""
+        if self.source_name:
+            return f"{self.source_name}.{self.name}"
+        return f"{self.name}.v{self.version}" if self.is_versioned else self.name
+
+    @property
+    def marks(self) -> Marks:
+        return pii_marks(self.columns.values()) if self.columns else {}
+
+
+class Metadata(msgspec.Struct, frozen=True):
+    dbt_schema_version: str
+    project_name: str | None = None
+    adapter_type: str | None = None
+
+
+class Header(msgspec.Struct, frozen=True):
+    metadata: Metadata
+
+
+class Artifact(Header, frozen=True):
+    nodes: dict[str, Node]
+    sources: dict[str, Node] | None = None
+    unit_tests: dict[str, Node] | None = None
+    functions: dict[str, Node] | None = None
+    exposures: dict[str, Node] | None = None
+    metrics: dict[str, Node] | None = None
+    semantic_models: dict[str, Node] | None = None
+    saved_queries: dict[str, Node] | None = None
+
+
+class Manifest:
+    def __init__(self, nodes: dict[str, Node], project_name: str = "", adapter: str | None = None) -> None:
+        self.nodes = nodes  # sorted, so that nothing depends on the order of a file system
+        self.project_name, self.adapter = project_name, adapter
+
+    @cached_property
+    def children(self) -> dict[str, list[str]]:
+        children = defaultdict(list)
+        for node in self.nodes.values():
+            for parent in node.parents:
+                children[parent].append(node.unique_id)
+        return dict(children)
+
+    @cached_property
+    def tables(self) -> dict[str, Node]:
+        return {key: node for key, node in self.nodes.items() if node.is_table}
+
+
+def read_manifest(path: Path, label: str) -> Manifest:
+    at, fix = Position(label), "make it again with dbt parse"
+    try:
+        content = path.read_bytes()
+        check_version(msgspec.json.decode(content, type=Header).metadata, at)
+        artifact = msgspec.json.decode(content, type=Artifact)
+    except OSError as error:
+        raise failure(f"cannot read the manifest: {error.strerror}; {fix}", at) from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise failure(f"this is not a whole dbt manifest ({error}); {fix}", at) from None
+
+    nodes: dict[str, Node] = {}
+    for section in Artifact.__struct_fields__[1:]:
+        nodes.update(getattr(artifact, section) or {})
+    kept = {key: node for key, node in sorted(nodes.items()) if is_planned(node)}
+    return Manifest(kept, artifact.metadata.project_name or "", artifact.metadata.adapter_type)
+
+
+def check_version(metadata: Metadata, at: Position) -> None:
+    version = re.search(r"/manifest/v(\d+)\.json", metadata.dbt_schema_version)
+    if not version:
+        raise failure("this is another of dbt's files; give its manifest.json", at)
+    if int(version[1]) < OLDEST_SCHEMA:
+        raise failure(f"this manifest has the schema v{version[1]}; dpb needs dbt 1.7 or later", at)
+
+
+def is_planned(node: Node) -> bool:
+    # Tests that dpb generated are planned from their rules, or a second `generate` would differ.
+    is_ours = node.resource_type == "test" and node.name.startswith("dpb_") and "dpb" in node.fqn[1:-1]
+    return not is_ours and not (node.config and node.config.enabled is False)
