@@ -1,0 +1,1 @@
+"""Every decision: specs and dbt nodes in, one frozen Plan out."""

@@ -1,0 +1,159 @@
+"""A first cut of a dbt project into products, for `dpb init`."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from dpb.dbt.manifest import Manifest, Node
+from dpb.dbt.selectors import Selector
+from dpb.errors import Problems, failure
+from dpb.plan.graph import Graph
+from dpb.plan.model import Plan
+from dpb.plan.names import as_identifier, unused
+from dpb.plan.ownership import unclaimed_ancestors
+from dpb.plan.pii import view_pii
+from dpb.plan.tables import table_names
+from dpb.spec.project import Project
+
+MAX_NAME = 50  # leaves room for `_private`
+
+
+class Draft(NamedTuple):
+    select: list[str]
+    exclude: list[str]
+    port: str
+    tables: list[str]
+    pii_products: list[str]
+
+
+class Part(NamedTuple):
+    name: str
+    selector: str | None
+
+
+def folder_of(node: Node, project_name: str) -> Part | None:
+    """The first folder under a model path."""
+    if node.package_name != project_name or node.resource_type != "model":
+        return None
+    folders = node.fqn[1 : -2 if node.is_versioned else -1]
+    path = node.original_file_path.split("/")
+    return Part(folders[0], "path:" + "/".join(path[: len(path) - len(folders)])) if folders else None
+
+
+WAYS: dict[str, Callable[[Node, str], Part | None]] = {
+    "group": lambda node, _: Part(node.group, f"group:{node.group}") if node.group else None,
+    "folder": folder_of,
+    "package": lambda node, _: Part(node.package_name, f"package:{node.package_name}"),
+    "tag": lambda node, _: Part(min(node.tags), f"tag:{min(node.tags)}") if node.tags else None,
+    "single": lambda _, project_name: Part(project_name, "*"),
+}
+
+
+def draft_products(
+    project: Project, manifest: Manifest, way: str | None, problems: Problems
+) -> dict[str, Draft]:
+    """With every table in a port, and every PII read allowed. `trimmed` then keeps what is needed."""
+    graph, tables, project_name = Graph(project, manifest), manifest.tables, manifest.project_name
+    way = way or ("group" if any(node.group for node in tables.values()) else "single")
+    parts = {key: part for key, node in tables.items() if (part := WAYS[way](node, project_name))}
+    if not parts:
+        raise failure(
+            f"the dbt project has no table{'' if way == 'single' else f' with a {way}'} to make a product of"
+        )
+    owner = with_the_rest({key: part.name for key, part in parts.items()}, graph)
+    merge_cycles(owner, graph, project, problems)
+
+    members = defaultdict(list)
+    for key, label in sorted(owner.items()):
+        members[label].append(key)
+    selector, taken = Selector(manifest), set[str]()
+    names = {
+        label: unused(as_identifier(label).strip("_")[:MAX_NAME] or "product", taken)
+        for label in sorted(members)
+    }
+    drafts = {}
+    for label, keys in members.items():
+        general = sorted(
+            {text for key in keys if key in parts and (text := parts[key].selector) and is_plain(text)}
+        )
+        chosen = {key for text in general for key in selector.select(text) if key in tables}
+        exclude = [exact(selector, key) for key in sorted(chosen.difference(keys))]
+        select = general + [exact(selector, key) for key in keys if key not in chosen]
+        every = list(table_names(tables[key] for key in keys))
+        drafts[names[label]] = Draft(select, exclude, f"{names[label]}_v1", every, list(names.values()))
+    return dict(sorted(drafts.items()))
+
+
+def is_plain(selector: str) -> bool:
+    return len(selector.split()) == 1 and "," not in selector
+
+
+def with_the_rest(labelled: dict[str, str], graph: Graph) -> dict[str, str]:
+    """An unlabelled table goes with the one product that needs it, or else to a product of such tables."""
+    members, wanted_by = defaultdict(list), defaultdict(list)
+    for key, label in labelled.items():
+        members[label].append(key)
+    for label, keys in members.items():
+        for key in unclaimed_ancestors(graph, keys, labelled):
+            wanted_by[key].append(label)
+    project_name = graph.manifest.project_name
+    homes = {
+        key: labels[0] if len(labels) == 1 else f"{project_name}_shared" for key, labels in wanted_by.items()
+    }
+    return dict.fromkeys(graph.manifest.tables, project_name) | homes | labelled
+
+
+def merge_cycles(owner: dict[str, str], graph: Graph, project: Project, problems: Problems) -> None:
+    while True:
+        producers: dict[str, set[str]] = defaultdict(set)
+        for key, label in owner.items():
+            producers[label] |= {owner[read.table] for read in graph.upstream(key).reads} - {label}
+        try:
+            TopologicalSorter({label: sorted(above) for label, above in producers.items()}).prepare()
+        except CycleError as error:
+            cycle = sorted(set(error.args[1]))
+            problems.note(
+                project.at, f"{' and '.join(cycle)} read each other, so they are one product: {cycle[0]}"
+            )
+            owner.update({key: cycle[0] for key, label in owner.items() if label in cycle})
+        else:
+            return
+
+
+def exact(selector: Selector, key: str) -> str:
+    """The plainest selector of this table alone."""
+    tables = selector.manifest.tables
+    node = tables[key]
+    path = "path:" + node.original_file_path.replace(" ", "?").replace(",", "?")
+    narrowest = f"package:{node.package_name},{path},{node.label.replace(' ', '?')}"
+    candidates = (text for text in (node.label, path, narrowest) if " " not in text)
+    return next((text for text in candidates if selector.select(text) & tables.keys() == {key}), narrowest)
+
+
+def trimmed(drafts: dict[str, Draft], plan: Plan) -> dict[str, Draft]:
+    """Ports hold public models and what others read; failing that, the final models."""
+    read_by = defaultdict(set)
+    for product in plan.products.values():
+        for view in product.reads:
+            read_by[view.table.id].add(product.name)
+    parents = {
+        parent
+        for node in plan.manifest.nodes.values()
+        if node.is_table or node.is_inlined
+        for parent in node.parents
+    }
+
+    kept = {}
+    for name, draft in drafts.items():
+        views = plan.products[name].ports[draft.port].views
+        nodes = [(view, view.table.node) for view in views if view.table.node]
+        final = [(view, node) for view, node in nodes if node.unique_id not in parents]
+        shown = (
+            [view for view, node in nodes if node.is_public or node.unique_id in read_by]
+            or [view for view, node in final if node.resource_type == "model"]
+            or [view for view, _ in final]
+        )
+        unmasked = {reader for view in shown if view_pii(view, plan.pii) for reader in read_by[view.table.id]}
+        kept[name] = draft._replace(tables=[view.table.name for view in shown], pii_products=sorted(unmasked))
+    return kept

@@ -1,0 +1,147 @@
+"""The Plan: all that is decided, and nothing of how it is written down."""
+
+from typing import Literal, NamedTuple
+
+from dpb.dbt.manifest import Manifest, Node
+from dpb.errors import Position
+from dpb.plan.sources import Source
+from dpb.runtime.product import Marks
+from dpb.spec.files import Build, Output
+from dpb.spec.project import ProductSpec, Project, TableSpec
+from dpb.spec.rules import Rule
+from dpb.spec.schedules import Condition
+from dpb.spec.settings import Commit, Settings, Severity
+
+
+class Table(NamedTuple):
+    id: str
+    name: str
+    product: str
+    at: Position
+    settings: Settings
+    node: Node | None  # None if Python builds it
+    spec: TableSpec | None
+
+    @property
+    def build(self) -> Build | None:
+        return self.spec.file.build if self.spec else None
+
+    @property
+    def marks(self) -> Marks:
+        """Those of its table file."""
+        return self.spec.file.marks if self.spec else {}
+
+    @property
+    def declared_columns(self) -> list[str]:
+        """A Python table's. What a dbt table documents is often wrong, so it declares none."""
+        return [column.name for column in self.spec.file.columns] if self.spec and self.build else []
+
+
+class View(NamedTuple):
+    port: str
+    name: str
+    table: Table
+    commit: Commit
+    columns: dict[str, str] | None  # name in the view -> column of the table; None shows all
+    copy: str
+    at: Position
+
+    @property
+    def label(self) -> str:
+        return f"{self.port}.{self.name}"
+
+
+class Port(NamedTuple):
+    name: str
+    product: str
+    at: Position
+    spec: Output
+    views: tuple[View, ...]
+
+
+class Input(NamedTuple):
+    port: Port
+    wait: bool
+    masked: bool
+    at: Position
+    reason: str  # what makes it one
+
+
+class Check(NamedTuple):
+    """A rule, on its table."""
+
+    name: str
+    table: Table
+    column: str | None
+    rule: Rule
+    severity: Severity
+    to: Table | View | None
+    test: str | None  # the name of the dbt test, if dbt runs it
+
+
+class Mark(NamedTuple):
+    """Why a name is PII."""
+
+    origin: str  # table.column
+    at: Position
+
+
+class DbtStage(NamedTuple):
+    tables: tuple[Table, ...]
+    nodes: dict[str, tuple[str, ...]]
+    sources: tuple[str, ...]
+    tests: tuple[str, ...]  # all that run here
+    listed_tests: tuple[str, ...]  # those that dbt would not pick, or that must not go missing
+    tests_elsewhere: tuple[str, ...]
+    ports: dict[str, View]
+    upstream_of_ports: tuple[str, ...]
+    marks: dict[str, Marks]
+
+
+class Task(NamedTuple):
+    id: str
+    step: Literal["build_table", "audit_table", "build_dbt", "apply_access", "publish_outputs"]
+    settings: Settings
+    after: tuple[str, ...] = ()
+    table: Table | None = None
+    needs: tuple[Table, ...] = ()
+    checks: tuple[Check, ...] = ()
+    stage: DbtStage | None = None
+
+
+class Schedule(NamedTuple):
+    cron: str | None
+    timezone: str
+    ports: Condition | None
+
+
+class ProductPlan(NamedTuple):
+    spec: ProductSpec
+    tables: dict[str, Table]
+    ports: dict[str, Port]
+    inputs: dict[str, Input]
+    reads: tuple[View, ...]  # the views that its dbt nodes read
+    upstream: tuple[str, ...]  # every product above it, in the order that they run
+    checks: tuple[Check, ...]
+    tasks: tuple[Task, ...]
+    passed_by: dict[str, str]
+    schedule: Schedule
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+
+class Plan(NamedTuple):
+    project: Project
+    manifest: Manifest
+    products: dict[str, ProductPlan]  # producers first
+    sources: dict[str, Source]
+    pii: dict[str, dict[str, Mark]]  # table id -> lower-case name -> why
+
+    @property
+    def ports(self) -> dict[str, Port]:
+        return {name: port for product in self.products.values() for name, port in product.ports.items()}
+
+    def consumers(self, port: str) -> list[ProductPlan]:
+        return [product for product in self.products.values() if port in product.inputs]

@@ -1,0 +1,117 @@
+"""Which product builds each dbt table."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from dpb.dbt.selectors import Selector, SelectorError
+from dpb.errors import Problems
+from dpb.plan.graph import Graph
+from dpb.runtime.reporting import counted, listed
+from dpb.spec.project import ProductSpec, Project
+from dpb.spec.shapes import Name
+
+
+class Ownership(NamedTuple):
+    owner: dict[str, str]  # of each dbt table that has one
+    external: set[str]
+    selected_by: dict[str, str]  # any node -> the first product that selects it
+    unsure: set[str]  # products with a selector that is wrong
+
+
+def plan_ownership(project: Project, graph: Graph, problems: Problems) -> Ownership:
+    selector, tables = Selector(graph.manifest), graph.manifest.tables
+    external = set(select(selector, project.settings.dbt.external, problems)) & tables.keys()
+    ownership = Ownership({}, external, {}, set())
+    for product in project.products.values():
+        claim(product, selector, ownership, problems)
+    adopt_ancestors(project, graph, ownership, problems)
+
+    left = [node.label for key, node in tables.items() if key not in ownership.owner and key not in external]
+    if left and not problems.errors:
+        problems.warn(
+            project.at,
+            f"no product builds or tests {counted(len(left), 'dbt table')}: {listed(left, 100)}; "
+            "select them in a product, or list them under dbt.external",
+        )
+    return ownership
+
+
+def select(selector: Selector, selectors: Iterable[Name], problems: Problems) -> dict[str, Name]:
+    """Each chosen node, with the selector that chose it first."""
+    chosen: dict[str, Name] = {}
+    for text in selectors:
+        try:
+            if not selector.manifest.nodes:
+                raise SelectorError("there is no dbt project to select from; set dbt.project_dir")
+            nodes = selector.select(text)
+            if not any(selector.manifest.nodes[key].resource_type != "operation" for key in nodes):
+                raise SelectorError(
+                    f"the selector {text} matches nothing{selector.hint(text) or '; see dbt ls'}"
+                )
+        except SelectorError as error:
+            problems.error(text.at, str(error))
+            continue
+        for key in sorted(nodes):
+            chosen.setdefault(key, text)
+    return chosen
+
+
+def claim(product: ProductSpec, selector: Selector, ownership: Ownership, problems: Problems) -> None:
+    dbt, tables = product.settings.dbt, selector.manifest.tables
+    errors_before = problems.errors
+    chosen, excluded = select(selector, dbt.select, problems), select(selector, dbt.exclude, problems)
+    if problems.errors > errors_before or dbt.select != product.file.dbt.select:
+        ownership.unsure.add(product.name)
+
+    contested = defaultdict(list)
+    for key, text in chosen.items():
+        if key in excluded or key in ownership.external:
+            continue
+        ownership.selected_by.setdefault(key, product.name)
+        if key in tables and ownership.owner.setdefault(key, product.name) != product.name:
+            contested[text, ownership.owner[key]].append(tables[key].label)
+    for (text, rival), labels in contested.items():
+        ownership.unsure.add(product.name)
+        problems.error(
+            text.at,
+            f"{rival} and {product.name} both select {listed(labels)}; a node belongs to one product, "
+            "so narrow a selector or add it to dbt.exclude in the other",
+        )
+
+
+def unclaimed_ancestors(graph: Graph, start: Iterable[str], claimed: Collection[str]) -> set[str]:
+    found, pending = set(), list(start)
+    while pending:
+        for read in graph.upstream(pending.pop()).reads:
+            if read.table in graph.nodes and read.table not in claimed and read.table not in found:
+                found.add(read.table)
+                pending.append(read.table)
+    return found
+
+
+def adopt_ancestors(project: Project, graph: Graph, ownership: Ownership, problems: Problems) -> None:
+    members, wanted_by = defaultdict(list), defaultdict(list)
+    for key, product in ownership.owner.items():
+        members[product].append(key)
+    claimed = ownership.owner.keys() | ownership.external
+    for product, keys in members.items():
+        for key in unclaimed_ancestors(graph, keys, claimed):
+            wanted_by[key].append(product)
+
+    shared = defaultdict(list)
+    for key, products in sorted(wanted_by.items()):
+        if len(products) == 1:
+            ownership.owner[key] = products[0]
+        else:
+            shared[tuple(products)].append(graph.label(key))
+    if ownership.unsure:  # the missing selector may be the one that claims them
+        return
+    for rivals, labels in shared.items():
+        ownership.unsure.update(rivals)
+        problems.error(
+            project.products[rivals[0]].file.dbt.line_of("select"),
+            f"{' and '.join(rivals)} all depend on {listed(labels)}, which no product selects; "
+            "select it in one of them and put it in a port, give it a product of its own, "
+            "or list it under dbt.external",
+        )

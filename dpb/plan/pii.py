@@ -1,0 +1,152 @@
+"""Which columns are PII: those that are marked, and those of the same name downstream."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from graphlib import CycleError, TopologicalSorter
+
+from dpb.errors import Position, Problems
+from dpb.plan.graph import Graph
+from dpb.plan.inputs import Inputs
+from dpb.plan.model import Check, Mark, Table, View
+from dpb.plan.tables import Tables
+from dpb.plan.tests import Placement
+from dpb.runtime.reporting import listed
+from dpb.spec.rules import Relationships
+
+Pii = dict[str, Mark]
+
+
+def view_pii(view: View, pii: Mapping[str, Pii]) -> Pii:
+    """By the view's own names for its columns."""
+    of_table = pii.get(view.table.id, {})
+    if view.columns is None:
+        return of_table
+    return {
+        name.lower(): of_table[column.lower()]
+        for name, column in view.columns.items()
+        if column.lower() in of_table
+    }
+
+
+def plan_pii(
+    graph: Graph, tables: Tables, inputs: Inputs, needs: Mapping[str, tuple[Table, ...]], problems: Problems
+) -> dict[str, Pii]:
+    own = own_marks(graph, tables)
+    if not own:
+        return {}
+    parents = {key: list(node.parents) for key, node in graph.nodes.items() if not node.is_test}
+    parents |= {source: [table] for source, (table, _) in graph.links.items()}
+    input_views = {
+        product: [view for one in ports.values() for view in one.port.views]
+        for product, ports in inputs.of.items()
+    }
+    for key, needed in needs.items():
+        views = input_views[tables.by_id[key].product]
+        parents[key] = [table.id for table in needed] + [view.table.id for view in views]
+
+    pii: dict[str, Pii] = {}
+
+    def inherited(key: str) -> Iterator[Pii]:
+        table = tables.by_id.get(key)
+        if table and not table.node:
+            yield from (pii.get(one.id, {}) for one in needs[key])
+            yield from (view_pii(view, pii) for view in input_views[table.product])
+            return
+        for parent in parents.get(key, ()):
+            view = inputs.views.get((table.product, parent)) if table else None
+            if (
+                view := view
+                or (key in graph.links and inputs.by_label.get(graph.links[key][1] or ""))
+                or None
+            ):
+                yield view_pii(view, pii)
+                continue
+            yield pii.get(parent, {})
+            if not table:  # an ephemeral model reads whichever port its reader does
+                yield from (view_pii(one, pii) for one in inputs.holding.get(parent, ()))
+
+    try:
+        order = list(TopologicalSorter(parents).static_order())
+    except CycleError as error:
+        if not problems.errors:  # most cycles have been reported, and better
+            first = next(graph.nodes[key] for key in error.args[1] if key in graph.nodes)
+            problems.error(
+                graph.position(first), f"{' -> '.join(map(graph.label, error.args[1]))} form a cycle"
+            )
+        return {}
+    for key in order:
+        found: Pii = {}
+        for names in inherited(key):
+            found = names if not found else found if names.keys() <= found.keys() else names | found
+        if marks := own.get(key):
+            found = {name: mark for name, mark in (found | marks).items() if mark}
+        if found:
+            pii[key] = found
+    return pii
+
+
+def own_marks(graph: Graph, tables: Tables) -> dict[str, dict[str, Mark | None]]:
+    """None clears. A table file has the last word over dbt."""
+    own: dict[str, dict[str, Mark | None]] = defaultdict(dict)
+    for key, marks in graph.marks.items():
+        node = graph.nodes[key]
+        at = Position(graph.file(node, (node.patch_path or node.original_file_path).rpartition("://")[2]))
+        for column, is_pii in marks.items():
+            own[key][column] = Mark(f"{node.label}.{column}", at) if is_pii else None
+    for source, (seed, _) in graph.links.items():  # one table, under two names
+        for column, mark in own.get(source, {}).items():
+            if mark:
+                own[seed].setdefault(column, mark)
+    for key, table in tables.by_id.items():
+        for entry in table.spec.file.columns if table.spec else ():
+            if "pii" in entry.lines:
+                mark = Mark(f"{table.name}.{entry.name}", entry.lines["pii"])
+                own[key][entry.name.lower()] = mark if entry.pii else None
+    return own
+
+
+def check_pii_reads(
+    graph: Graph,
+    inputs: Inputs,
+    placement: Placement,
+    checks: list[Check],
+    pii: dict[str, Pii],
+    problems: Problems,
+) -> None:
+    """No one computes on masked columns without saying so."""
+
+    def is_masked_for(product: str, view: View) -> bool:
+        return product not in inputs.ports[view.port].spec.pii_products
+
+    def offer(product: str, view: View) -> str:
+        return f"add {product} to the port's pii_products ({inputs.ports[view.port].at})"
+
+    for (product, label), read in inputs.model_reads.items():
+        view = inputs.by_label[label]
+        if (
+            (names := view_pii(view, pii))
+            and is_masked_for(product, view)
+            and not inputs.of[product][view.port].masked
+        ):
+            problems.error(
+                graph.position_of(read),
+                f"{graph.label(read.by)} reads {label}, where PII ({listed(sorted(names))}) would be NULL; "
+                f"{offer(product, view)}, or list the input `port: {view.port}` "
+                f"with `masked: true` in {product}",
+            )
+
+    def check_join(product: str, view: View | None, column: str, what: str, at: Position) -> None:
+        if view and column.strip('"').lower() in view_pii(view, pii) and is_masked_for(product, view):
+            problems.error(
+                at, f"{what} compares {view.label}.{column}, which is masked; {offer(product, view)}"
+            )
+
+    for product, tests in placement.tests.items():
+        for test in tests:
+            for table, column in test.joins:
+                at = graph.position(graph.nodes[test.id])
+                check_join(product, inputs.views.get((product, table)), column, f"the test {test.label}", at)
+    for check in checks:
+        if isinstance(check.to, View) and isinstance(check.rule, Relationships):
+            column = check.rule.column or check.column or ""
+            check_join(check.table.product, check.to, column, "this rule", check.rule.at)

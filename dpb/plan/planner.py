@@ -1,0 +1,85 @@
+"""The passes, in their order."""
+
+from collections import defaultdict
+
+from dpb.dbt.manifest import Manifest
+from dpb.errors import Problems
+from dpb.plan.checks import plan_checks
+from dpb.plan.graph import Graph
+from dpb.plan.inputs import Inputs
+from dpb.plan.model import Plan, ProductPlan, Table
+from dpb.plan.names import check_names
+from dpb.plan.ownership import plan_ownership
+from dpb.plan.pii import check_pii_reads, plan_pii
+from dpb.plan.ports import plan_ports
+from dpb.plan.schedule import plan_schedule
+from dpb.plan.stages import Work, plan_stages, stage_numbers
+from dpb.plan.tables import Tables
+from dpb.plan.tasks import plan_tasks
+from dpb.plan.tests import place_tests
+from dpb.spec.project import Project
+
+
+def make_plan(project: Project, manifest: Manifest, problems: Problems) -> Plan:
+    """Raises with every error, those already in `problems` included."""
+    check_names(project, problems)
+    graph = Graph(project, manifest)
+    ownership = plan_ownership(project, graph, problems)
+    tables = Tables(project, graph, ownership, problems)
+    ports = plan_ports(project, tables, problems)
+    checks = plan_checks(tables, ports, problems)
+    needs = plan_needs(tables)
+    if ownership.unsure:  # what follows would only repeat that
+        problems.stop_on_errors()
+
+    inputs = Inputs(project, graph, tables, ports, problems)
+    checks_of = defaultdict(list)
+    for check in checks:
+        checks_of[check.table.product].append(check)
+        if not check.test:
+            inputs.add_audit(check)
+    placement = place_tests(graph, ownership, tables, inputs, checks)
+    order = inputs.order()
+
+    products = {}
+    for name in order:
+        spec, own = project.products[name], tables.of(name)
+        own_ports = {port: ports[port] for port in map(str, spec.file.outputs) if ports[port].product == name}
+        by_id = {table.id: table for table in own.values()}
+        work = Work(name, by_id, needs, tuple(checks_of[name]), placement.tests[name], own_ports)
+        schedule = plan_schedule(spec, inputs.of[name], problems)
+        if not own and not problems.errors:
+            problems.warn(spec.at, f"{name} has no tables; add dbt.select, or a table file with a build")
+        if (numbers := stage_numbers(work, graph, problems)) is not None:
+            stages = plan_stages(work, numbers, graph, inputs, placement)
+            tasks, passed_by = plan_tasks(work, stages, spec.settings, graph)
+            upstream = tuple(filter(inputs.upstream(name).__contains__, order))
+            own_inputs = {str(port): one for port, one in sorted(inputs.of[name].items())}
+            products[name] = ProductPlan(
+                spec,
+                own,
+                own_ports,
+                own_inputs,
+                tuple(inputs.reads[name].values()),
+                upstream,
+                work.checks,
+                tasks,
+                passed_by,
+                schedule,
+            )
+
+    pii = plan_pii(graph, tables, inputs, needs, problems)
+    check_pii_reads(graph, inputs, placement, checks, pii, problems)
+    problems.stop_on_errors()
+    return Plan(project, manifest, products, graph.python_sources, pii)
+
+
+def plan_needs(tables: Tables) -> dict[str, tuple[Table, ...]]:
+    """For each Python table, the tables that it needs."""
+    needs = {}
+    for key, table in tables.by_id.items():
+        if not table.node:
+            names = table.build.needs if table.build else ()
+            found = [tables.find(table.product, name, name.at, "needs: ") for name in names]
+            needs[key] = tuple(one for one in found if one)
+    return needs

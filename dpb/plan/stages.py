@@ -1,0 +1,137 @@
+"""A product's dbt nodes, cut into as few `dbt build`s as the edges that dbt cannot see allow."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from graphlib import CycleError, TopologicalSorter
+from typing import NamedTuple
+
+from dpb.errors import Problems
+from dpb.plan.graph import Graph, Read
+from dpb.plan.inputs import Inputs
+from dpb.plan.model import Check, DbtStage, Port, Table
+from dpb.plan.tests import Placement, Test
+
+
+class Work(NamedTuple):
+    """All that one product builds and checks."""
+
+    name: str
+    tables: dict[str, Table]  # by id
+    needs: Mapping[str, tuple[Table, ...]]
+    checks: tuple[Check, ...]
+    tests: list[Test]
+    ports: dict[str, Port]
+
+
+def stage_numbers(work: Work, graph: Graph, problems: Problems) -> dict[str, int] | None:
+    """Of each dbt table and test. None if the tables form a cycle."""
+
+    def edges(reads: Iterable[Read]) -> list[tuple[str, int]]:
+        return [(read.table, int(bool(read.source))) for read in reads if read.table in work.tables]
+
+    # A Python table is two steps, so that two may check each other: `built`, then its id once audited.
+    def built(table: Table) -> str:
+        return table.id if table.node else f"{table.id} built"
+
+    after: dict[str, list[tuple[str, int]]] = {test.id: edges(test.upstream.reads) for test in work.tests}
+    for key, table in work.tables.items():
+        if table.node:
+            after[key] = edges(graph.upstream(key).reads)
+        else:
+            after[built(table)] = [(needed.id, 0) for needed in work.needs[key]]
+            after[key] = [(built(table), 0)]
+    for check in work.checks:
+        if not check.test and isinstance(check.to, Table):
+            after[check.table.id].append((built(check.to), 0))
+
+    try:
+        order = list(
+            TopologicalSorter({key: [one for one, _ in above] for key, above in after.items()}).static_order()
+        )
+    except CycleError as error:
+        cycle = list(
+            {key: work.tables[key] for key in (one.removesuffix(" built") for one in error.args[1])}.values()
+        )
+        names = " -> ".join(table.name for table in [*cycle, cycle[0]])
+        at = next((table.build.line_of("needs") for table in cycle if table.build), cycle[0].at)
+        problems.error(
+            at, f"the tables {names} form a cycle; remove one of these needs, reads or relationships"
+        )
+        return None
+    numbers: dict[str, int] = {}
+    for key in order:
+        least = 0 if key.startswith("python.") else 1
+        numbers[key] = max([least, *(numbers[above] + gap for above, gap in after[key])])
+    return {key: number for key, number in numbers.items() if not key.startswith("python.")}
+
+
+def plan_stages(
+    work: Work, numbers: dict[str, int], graph: Graph, inputs: Inputs, placement: Placement
+) -> list[DbtStage]:
+    tables, tests = defaultdict(list), defaultdict(list)
+    for key, table in work.tables.items():
+        if table.node:
+            tables[numbers[key]].append(table)
+    for test in work.tests:
+        tests[numbers[test.id]].append(test)
+    watched = upstream_of_ports(work, numbers, graph)
+
+    stages = []
+    for number in range(1, max(numbers.values(), default=0) + 1):
+        upstreams = [graph.upstream(table.id) for table in tables[number]]
+        nodes = [table.id for table in tables[number]] + sorted(
+            {key for one in upstreams for key in one.inlined}
+        )
+        sources = placement.sources[work.name] if number == 1 else []
+        selected, here = {*nodes, *sources}, {test.id for test in tests[number]}
+        reads = [read for one in upstreams + [test.upstream for test in tests[number]] for read in one.reads]
+        crossing = {
+            read.table for one in upstreams for read in one.reads if (work.name, read.table) in inputs.views
+        }
+        roots = sorted(watched[number] | crossing)
+        stages.append(
+            DbtStage(
+                tables=tuple(tables[number]),
+                nodes={key: tuple(sorted(graph.nodes[key].parents)) for key in nodes},
+                sources=tuple(sources),
+                tests=tuple(sorted(here)),
+                listed_tests=tuple(
+                    test.id
+                    for test in tests[number]
+                    if test.rule_at or not test.parents or not selected.issuperset(test.parents)
+                ),
+                tests_elsewhere=tuple(
+                    sorted({test for key in selected for test in placement.on.get(key, ())} - here)
+                ),
+                ports={
+                    read.table: inputs.views[work.name, read.table]
+                    for read in sorted(reads, key=lambda read: read.table)
+                    if not read.source and (work.name, read.table) in inputs.views
+                },
+                upstream_of_ports=tuple(roots),
+                marks={key: graph.marks[key] for key in sorted(graph.marked_among([*roots, *nodes]))},
+            )
+        )
+    return stages
+
+
+def upstream_of_ports(work: Work, numbers: dict[str, int], graph: Graph) -> dict[int, set[str]]:
+    """For each stage, the dbt nodes above which a new PII mark could reach a port under another name."""
+    roots: dict[int, set[str]] = defaultdict(set)
+    published = {view.table.id for port in work.ports.values() for view in port.views}
+    seen, pending = set(published), list(published)
+    while pending:
+        key = pending.pop()
+        if work.tables[key].node:
+            above = [read.table for read in graph.upstream(key).reads]
+            if key in published:
+                roots[numbers[key]].update(graph.nodes[key].parents)
+        else:
+            above = [table.id for table in work.needs[key]]
+        for parent in above:
+            if parent in numbers and numbers[parent] != numbers.get(key):
+                roots[numbers[parent]].add(parent)
+            if parent in work.tables and parent not in seen:
+                seen.add(parent)
+                pending.append(parent)
+    return roots

@@ -1,0 +1,72 @@
+"""A product's tasks, and their order."""
+
+from collections import defaultdict
+from graphlib import TopologicalSorter
+
+from dpb.plan.graph import Graph
+from dpb.plan.model import DbtStage, Table, Task
+from dpb.plan.stages import Work
+from dpb.spec.settings import Settings
+
+
+def plan_tasks(
+    work: Work, stages: list[DbtStage], settings: Settings, graph: Graph
+) -> tuple[tuple[Task, ...], dict[str, str]]:
+    """The tasks, in an order in which they can run, and which checks each table last if not its builder."""
+    stage_ids = [f"build_dbt_{number}" if number > 1 else "build_dbt" for number in range(1, len(stages) + 1)]
+    builder = {
+        table.id: task for task, stage in zip(stage_ids, stages, strict=True) for table in stage.tables
+    }
+    builder |= {key: f"build_{table.name}" for key, table in work.tables.items() if not table.node}
+    audits = defaultdict(list)
+    for check in work.checks:
+        if not check.test:
+            audits[check.table.id].append(check)
+    ready = builder | {key: f"audit_{work.tables[key].name}" for key in audits}
+    last_check = dict(ready)
+
+    tasks = []
+    for key, table in work.tables.items():
+        if not table.node:
+            after = tuple(ready[needed.id] for needed in work.needs[key])
+            tasks.append(Task(builder[key], "build_table", table.settings, after, table, work.needs[key]))
+        if checks := tuple(audits.get(key, ())):
+            after = (builder[key], *(builder[check.to.id] for check in checks if isinstance(check.to, Table)))
+            tasks.append(Task(ready[key], "audit_table", table.settings, after, table, checks=checks))
+
+    tested = {
+        test.id: [read.table for read in test.upstream.reads if read.table in work.tables]
+        for test in work.tests
+    }
+    for number, (task, stage) in enumerate(zip(stage_ids, stages, strict=True)):
+        checked = [key for test in stage.tests for key in tested[test]]
+        last_check |= dict.fromkeys(checked, task)
+        reads = checked + [read.table for table in stage.tables for read in graph.upstream(table.id).reads]
+        above = {ready[key] for key in reads if key in ready} | set(stage_ids[:number][-1:])
+        tasks.append(Task(task, "build_dbt", settings, tuple(sorted(above - {task})), stage=stage))
+
+    if work.ports:
+        tasks.append(Task("apply_access", "apply_access", settings, tuple(task.id for task in tasks)))
+    tasks.append(Task("publish_outputs", "publish_outputs", settings, tuple(task.id for task in tasks)))
+    passed_by = {
+        work.tables[key].name: task for key, task in sorted(last_check.items()) if task != builder[key]
+    }
+    return without_implied_edges(tasks), passed_by
+
+
+def without_implied_edges(tasks: list[Task]) -> tuple[Task, ...]:
+    by_id = {task.id: task for task in tasks}
+    order = list(TopologicalSorter({task.id: task.after for task in tasks}).static_order())
+    bit = {task: 1 << index for index, task in enumerate(order)}
+    ancestors: dict[str, int] = {}
+    reduced = []
+    for task in order:
+        parents = dict.fromkeys(by_id[task].after)
+        implied = 0
+        for parent in parents:
+            implied |= ancestors[parent]
+        ancestors[task] = implied | sum(bit[parent] for parent in parents)
+        reduced.append(
+            by_id[task]._replace(after=tuple(parent for parent in parents if not implied & bit[parent]))
+        )
+    return tuple(reduced)
