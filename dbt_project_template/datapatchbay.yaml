@@ -1,0 +1,5 @@
+# Settings for every data product. `dpb config` shows them all.
+orchestrator: airflow
+warehouse: duckdb
+connection: warehouse  # the name of a connection on the orchestrator
+timezone: Europe/Amsterdam

@@ -1,0 +1,15 @@
+description: Subscribers, each with the campaign that suits them.
+build:
+  entrypoint: build.py:pick_campaigns
+  params: {loyal_from_eur: 100}
+  needs: [customer_value]
+columns:
+  - name: customer_id
+    rules:
+      - unique
+      - relationships: customers_v1.customers
+  - name: email  # PII, by the mark on raw_customers.email
+    rules: [not_null]
+  - name: campaign
+    rules:
+      - accepted_values: [welcome, come_back, thank_you]

@@ -1,0 +1,35 @@
+"""`dpb generate`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from dpb.cli.workspace import Workspace, progress
+from dpb.emit.generation import pending_changes
+from dpb.emit.writer import apply
+from dpb.runtime.reporting import counted
+
+
+def generate_files(workspace: Workspace, check: bool, output: Path | None, orchestrator: str | None) -> int:
+    if orchestrator:
+        workspace.override(orchestrator=orchestrator)
+    plan, root = workspace.plan(), workspace.project.root
+    workspace.show_warnings()
+    pending = pending_changes(
+        plan, workspace.dbt, output.absolute() if output else root / plan.project.settings.output_dir
+    )
+    if not check:
+        apply(pending)
+
+    verbs = ("out of date:", "left over:") if check else ("wrote", "removed")
+    for verb, paths in zip(verbs, (pending.write, pending.remove), strict=True):
+        for path in sorted(paths):
+            click.echo(f"{verb} {os.path.relpath(path, root)}")
+    if check and (pending.write or pending.remove):
+        progress("the generated files are not up to date; run dpb generate")
+        return 1
+    click.echo(
+        f"{counted(len(plan.products), 'product')}; {counted(pending.unchanged, 'file')} already up to date"
+    )
+    return 0

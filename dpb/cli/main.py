@@ -1,0 +1,212 @@
+"""The commands and their options. Each imports its work late, so that --help is instant."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from dpb.cli.workspace import Workspace
+
+
+class Dpb(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        from dpb.errors import DpbError
+
+        try:
+            return super().invoke(ctx)
+        except DpbError as error:
+            click.echo(str(error), err=True)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            click.echo(f"error: {error}", err=True)
+        return ctx.exit(1)
+
+
+def remember_directory(ctx: click.Context, _: object, directory: Path | None) -> None:
+    if directory:
+        ctx.meta["directory"] = directory
+
+
+in_directory = click.option(
+    "-C",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    callback=remember_directory,
+    expose_value=False,
+    help="Work in DIR, not here. Also DPB_PROJECT.",
+)
+with_manifest = click.option(
+    "--manifest", type=click.Path(path_type=Path), help="Use this manifest.json, and do not run dbt parse."
+)
+with_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+def directory() -> Path:
+    given = click.get_current_context().meta.get("directory") or os.environ.get("DPB_PROJECT")
+    return Path(given or ".").resolve()
+
+
+def workspace(manifest: Path | None = None) -> "Workspace":
+    from dpb.cli.workspace import Workspace
+
+    return Workspace.around(directory(), manifest)
+
+
+def show(facts: Any, as_text: Callable[[Any], list[str]] | None) -> None:
+    import json
+
+    click.echo("\n".join(as_text(facts)) if as_text else json.dumps(facts, indent=2, ensure_ascii=False))
+
+
+@click.group(cls=Dpb, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@in_directory
+@click.version_option(package_name="dpb")
+def main() -> None:
+    """Cut a dbt project into audited data products, with a standalone Airflow DAG for each."""
+
+
+@main.command()
+@click.option(
+    "--by",
+    type=click.Choice(["group", "folder", "package", "tag", "single"]),
+    help="How to cut the project. By default: by group if there are groups, else single.",
+)
+@in_directory
+@with_manifest
+def init(by: str | None, manifest: Path | None) -> None:
+    """Write products for a dbt project; in an empty folder, an example."""
+    from dpb.cli.start import initialize
+
+    initialize(directory(), by, manifest)
+
+
+@main.group()
+def new() -> None:
+    """Write a commented starting file."""
+
+
+@new.command("product")
+@click.argument("name")
+@in_directory
+def new_product(name: str) -> None:
+    """Start the product NAME."""
+    from dpb.cli.start import start_product
+
+    start_product(workspace().project, name)
+
+
+@new.command("table")
+@click.argument("product")
+@click.argument("name", required=False)
+@in_directory
+def new_table(product: str, name: str | None) -> None:
+    """Start the table NAME of PRODUCT. PRODUCT.NAME does too."""
+    from dpb.cli.start import start_table
+
+    if not name:
+        product, _, name = product.partition(".")
+    if not name:
+        raise click.UsageError("name the product and the table: dpb new table PRODUCT NAME")
+    start_table(workspace().project, product, name)
+
+
+@main.command()
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@in_directory
+@with_manifest
+@with_json
+def validate(strict: bool, manifest: Path | None, as_json: bool) -> None:
+    """Report every problem, and change nothing."""
+    from dpb.cli.check import validate_project
+
+    sys.exit(validate_project(lambda: workspace(manifest), strict, as_json))
+
+
+@main.command()
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if a file is out of date.")
+@click.option("--output", metavar="DIR", type=click.Path(path_type=Path), help="In place of output_dir.")
+@click.option("--orchestrator", type=click.Choice(["airflow", "local"]), help="In place of the setting.")
+@in_directory
+@with_manifest
+def generate(check: bool, output: Path | None, orchestrator: str | None, manifest: Path | None) -> None:
+    """Write a DAG for each product, and dpb's files in the dbt project."""
+    from dpb.cli.generate import generate_files
+
+    sys.exit(generate_files(workspace(manifest), check, output, orchestrator))
+
+
+@main.command()
+@click.argument("products", nargs=-1)
+@click.option("--upstream", is_flag=True, help="First run the products that they read.")
+@click.option("--full-refresh", is_flag=True, help="Rebuild incremental models from nothing.")
+@click.option(
+    "--vars", "variables", metavar="YAML", default="{}", help="Vars for dbt, such as '{region: emea}'."
+)
+@click.option("--access-only", is_flag=True, help="Apply masks, grants and revocations; build nothing.")
+@click.option("--take-over", is_flag=True, help="Publish though another user or dbt schema did last time.")
+@in_directory
+@with_manifest
+def run(
+    products: tuple[str, ...], upstream: bool, variables: str, manifest: Path | None, **switches: bool
+) -> None:
+    """Build, audit and publish products, here and now. With none named, all."""
+    from dpb.cli.run import options_from, run_products
+
+    options = options_from(variables, switches)
+    sys.exit(run_products(workspace(manifest), products, upstream, options))
+
+
+@main.command("list")
+@in_directory
+@with_manifest
+@with_json
+def list_products(manifest: Path | None, as_json: bool) -> None:
+    """List the products, in the order that they run."""
+    from dpb.report.describe import overview, overview_text
+
+    show(overview(workspace(manifest).plan()), None if as_json else overview_text)
+
+
+@main.command()
+@click.argument("name")
+@in_directory
+@with_manifest
+@with_json
+def describe(name: str, manifest: Path | None, as_json: bool) -> None:
+    """Show a product, port or table: tasks, views, PII and why."""
+    from dpb.report.describe import describe, description_text
+
+    show(describe(workspace(manifest).plan(), name), None if as_json else description_text)
+
+
+@main.command()
+@click.argument("name", required=False)
+@in_directory
+@with_json
+def config(name: str | None, as_json: bool) -> None:
+    """Show each setting, and the line that it came from."""
+    from dpb.report.config import config, config_text
+
+    here = workspace()
+    here.problems.stop_on_errors()
+    show(config(here.project, name), None if as_json else config_text)
+
+
+@main.command()
+@click.argument("kind", metavar="FILE-KIND")
+def schema(kind: str) -> None:
+    """Print the JSON Schema of datapatchbay, dataproduct or table files."""
+    from dpb.errors import did_you_mean
+    from dpb.spec.files import FILE_KINDS
+    from dpb.spec.json_schema import json_schema
+
+    stem = kind.removesuffix(".yaml").removesuffix(".yml")
+    names = FILE_KINDS | {shape[1]: shape for shape in FILE_KINDS.values()}
+    if stem not in names:
+        raise click.UsageError(f"there is no kind of file {kind}{did_you_mean(stem, FILE_KINDS)}")
+    show(json_schema(*names[stem]), None)

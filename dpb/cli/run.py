@@ -1,0 +1,62 @@
+"""`dpb run`: the text of the local script, run without being written."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from dpb.cli.connections import connect_products
+from dpb.cli.workspace import Workspace, progress
+from dpb.emit.for_local import local_module
+from dpb.emit.generation import pending_changes
+from dpb.emit.writer import apply
+from dpb.errors import did_you_mean, failure
+from dpb.plan.model import Plan, ProductPlan
+from dpb.runtime.on_local import parse_vars
+from dpb.runtime.run import Options
+
+
+def options_from(variables: str, switches: dict[str, bool]) -> Options:
+    try:
+        return Options(vars=parse_vars(variables), **switches)
+    except argparse.ArgumentTypeError as error:
+        raise click.BadParameter(str(error), param_hint="--vars") from None
+
+
+def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, options: Options) -> int:
+    for name in names:
+        if name not in workspace.project.products:
+            raise failure(f"there is no product {name}{did_you_mean(name, workspace.project.products)}")
+    plan = workspace.plan()
+    wanted = set(names or plan.products)
+    wanted |= {above for name in names for above in plan.products[name].upstream if upstream}
+    warehouse = connect_products(workspace, wanted)
+    if warehouse != plan.project.settings.warehouse:
+        workspace.override(warehouse=warehouse)
+        plan = workspace.plan()
+    workspace.show_warnings()
+    apply(pending_changes(plan, workspace.dbt, None))
+    if workspace.dbt and os.access(workspace.dbt.work_folder, os.W_OK):
+        os.environ.setdefault("DPB_CACHE_DIR", str(workspace.dbt.work_folder))  # warm, from planning
+
+    failed: set[str] = set()
+    for product in (product for name, product in plan.products.items() if name in wanted):
+        if blockers := sorted({one.port.product for one in product.inputs.values() if one.wait} & failed):
+            click.echo(f"{product.name}: skipped, since {' and '.join(blockers)} did not pass")
+            failed.add(product.name)
+        elif not run_product(plan, product, options):
+            failed.add(product.name)
+    if not wanted:
+        progress("there are no products; run dpb init, or dpb new product NAME")
+    return 1 if failed else 0
+
+
+def run_product(plan: Plan, product: ProductPlan, options: Options) -> bool:
+    script: dict[str, Any] = {
+        "__name__": product.name,
+        "__file__": str(plan.project.root / f"{product.name}.py"),
+    }
+    exec(compile(local_module(plan, product, "."), f"<the script of {product.name}>", "exec"), script)
+    return bool(script["run_product"](*script["define_tasks"](), options))

@@ -1,0 +1,59 @@
+"""From a folder to a Plan."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import click
+from msgspec.structs import replace
+
+from dpb.dbt.manifest import Manifest, read_manifest
+from dpb.dbt.parsing import current_manifest
+from dpb.dbt.project import DbtProject, find_dbt_project
+from dpb.emit.dbt_files import sources_text
+from dpb.errors import DpbError, Problems
+from dpb.plan.model import Plan
+from dpb.plan.planner import make_plan
+from dpb.plan.sources import python_sources
+from dpb.spec.project import Project, find_root, load_project
+
+
+def progress(message: str) -> None:
+    click.echo(message, err=True)
+
+
+class Workspace:
+    def __init__(self, project: Project, problems: Problems, manifest_path: Path | None) -> None:
+        self.project, self.problems, self.manifest_path = project, problems, manifest_path
+
+    @classmethod
+    def around(cls, directory: Path, manifest_path: Path | None) -> Self:
+        problems = Problems()
+        return cls(load_project(find_root(directory), problems), problems, manifest_path)
+
+    @cached_property
+    def dbt(self) -> DbtProject | None:
+        return find_dbt_project(self.project)
+
+    def override(self, **settings: str) -> None:
+        """Change root settings that nothing else inherits, for this command only."""
+        self.project.cascade.settings = replace(self.project.settings, **settings)
+
+    def manifest(self) -> Manifest:
+        try:
+            if self.manifest_path:
+                return read_manifest(self.manifest_path, str(self.manifest_path))
+            if not self.dbt:
+                return Manifest({})
+            sources = sources_text(python_sources(self.project).values(), self.project.settings.products_dir)
+            return current_manifest(self.dbt, self.project.settings.dbt, sources, progress)
+        except DpbError as error:
+            raise DpbError([*self.problems.found, *error.problems]) from None
+
+    def plan(self) -> Plan:
+        return make_plan(self.project, self.manifest(), self.problems)
+
+    def show_warnings(self) -> None:
+        for problem in sorted(self.problems.found):
+            if problem.level == "warning":
+                progress(str(problem))

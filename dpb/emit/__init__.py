@@ -1,0 +1,1 @@
+"""A Plan as text, and that text on disk."""

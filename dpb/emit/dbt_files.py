@@ -1,0 +1,107 @@
+"""What goes into the dbt project: sources for Python tables, a test for each rule, and macros."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import yaml
+
+from dpb.dbt.project import DbtProject
+from dpb.emit.product_data import access_spec, pii_data
+from dpb.emit.python_text import python
+from dpb.emit.shipped import header, render
+from dpb.emit.sql import filled, macros, rule_arguments, slot
+from dpb.plan.model import Check, Plan, Table, View
+from dpb.plan.sources import Source
+
+
+def jinja_text(text: str) -> str:
+    """The one way by which text enters a file that dbt renders."""
+    return re.sub(r"\{(?=[{%#])|\{\Z", "{{ '{' }}", text)
+
+
+def sources_text(sources: Iterable[Source], origin: str) -> str | None:
+    entries = [source_entry(source) for source in sources]
+    body = yaml.dump(
+        {"version": 2, "sources": entries},
+        Dumper=yaml.CSafeDumper,
+        sort_keys=False,
+        allow_unicode=True,
+        width=200,
+    )
+    return f"{header('#', origin)}\n{body}" if entries else None
+
+
+def source_entry(source: Source) -> dict[str, object]:
+    def name(masked: str, unmasked: str) -> str:
+        if not source.is_port:
+            return jinja_text(masked)
+        is_unmasked = f'env_var({python(source.unmasked_variable)}, "")'
+        return f"{{{{ {python(unmasked)} if {is_unmasked} else {python(masked)} }}}}"
+
+    what = "A port" if source.is_port else "The Python tables"
+    return {
+        "name": source.name,
+        "description": f"{what} of the data product {source.product}.",
+        "schema": name(source.schema, source.unmasked("")[0]),
+        "quoting": {"database": True, "schema": True, "identifier": True},
+        "tables": [
+            {
+                "name": table,
+                "identifier": name(table, source.unmasked(table)[1]),
+                "description": jinja_text(spec.file.description or ""),
+                "config": {"enabled": True},
+            }
+            for table, spec in source.tables.items()
+        ],
+    }
+
+
+def dbt_files(plan: Plan, dbt: DbtProject) -> dict[Path, str]:
+    origin = str(plan.project.settings.products_dir)
+    folder = dbt.folder / dbt.generated_folder("macro-paths")
+    products = {
+        name: {**access_spec(plan, product), **pii_data(plan, product)}
+        for name, product in sorted(plan.products.items())
+    }
+    files = {
+        folder / "macros.sql": render(
+            "dbt/macros.sql", header=jinja_text(header("--", origin)), products=products
+        ),
+        folder / "target.yml": render("dbt/target.yml", header=header("#", origin)),
+    }
+    if sources := sources_text(plan.sources.values(), origin):
+        files[dbt.sources_file] = sources
+    for product in plan.products.values():
+        for check in product.checks:
+            if check.test:
+                path = dbt.folder / dbt.generated_folder("test-paths") / product.name / f"{check.test}.sql"
+                files[path] = test_text(check, plan.manifest.project_name)
+    return files
+
+
+def test_text(check: Check, project_name: str) -> str:
+    def reference(target: Table | View) -> str:
+        table = target.table if isinstance(target, View) else target
+        if not (node := table.node):
+            source = target.port if isinstance(target, View) else table.product
+            return f"source({python(source)}, {python(target.name)})"
+        package = f"{python(node.package_name)}, " if node.package_name != project_name else ""
+        version = f", v={python(node.version)}" if node.is_versioned else ""
+        return f"ref({package}{python(node.name)}{version})"
+
+    def fill(name: str) -> str:
+        tables = {"this": check.table, "to": check.to or check.table}
+        return f"{{{{ {reference(tables[name]) if name in tables else name} }}}}"
+
+    def query(dialect: str) -> str:
+        arguments = rule_arguments(check, dialect, lambda name: slot(f"dpb_column({python(name)})"))
+        return filled(macros()["breaking_rows"](check.rule.kind, arguments), jinja_text, fill)
+
+    return render(
+        "dbt/test.sql",
+        header=jinja_text(header("--", check.rule.at.file)),
+        severity="warn" if check.severity == "warning" else "error",
+        group=check.table.node and check.table.node.group,  # or it could not ref a private model
+        queries={dialect: query(dialect) for dialect in ("duckdb", "postgres")},
+    )

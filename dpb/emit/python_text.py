@@ -1,0 +1,58 @@
+"""The one way by which a value becomes Python source."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+WIDTH = 110
+
+
+class Code(NamedTuple):
+    """Source that dpb wrote itself."""
+
+    text: str
+
+
+class Call(NamedTuple):
+    function: str
+    arguments: tuple[Any, ...] = ()
+    keywords: Mapping[str, Any] = {}
+
+
+class Block(NamedTuple):
+    """Text that keeps its lines."""
+
+    text: str
+
+
+def python(value: Any, indent: int = 0, taken: int = 0) -> str:
+    """On one line if it fits beside the `taken` columns, else an item a line."""
+    if isinstance(value, Code):
+        return value.text
+    if isinstance(value, Block):
+        return triple_quoted(f"\n{value.text}\n")
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, Call):
+        opening, closing = f"{value.function}(", ")"
+        items = [("", one) for one in value.arguments] + [
+            (f"{key}=", one) for key, one in value.keywords.items()
+        ]
+    elif isinstance(value, Mapping):
+        opening, closing, items = "{", "}", [(f"{python(key)}: ", one) for key, one in value.items()]
+    elif isinstance(value, list | tuple):
+        opening, closing, items = "[", "]", [("", one) for one in value]
+    else:
+        return repr(int(value) if isinstance(value, int) and not isinstance(value, bool) else value)
+
+    parts = [label + python(one, indent + 4, len(label) + 1) for label, one in items]
+    line = opening + ", ".join(parts) + closing
+    if not parts or (indent + taken + len(line) <= WIDTH and "\n" not in line):
+        return line
+    margin = " " * indent
+    return opening + "\n" + "".join(f"{margin}    {part},\n" for part in parts) + margin + closing
+
+
+def triple_quoted(text: str) -> str:
+    escaped = text.replace("\\", "\\\\").replace('"""', '\\"\\"\\"').replace("\r", "\\r")
+    return f'"""{escaped}"""' if not escaped.endswith('"') else python(text)

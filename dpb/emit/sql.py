@@ -1,0 +1,83 @@
+"""SQL, rendered from `macros/sql/`: the same macros that dbt renders."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import jinja2
+
+from dpb.emit.shipped import shipped
+from dpb.plan.model import Check
+from dpb.runtime.quoting import sql_name, sql_text
+from dpb.spec.rules import Sql
+from dpb.spec.shapes import Constant, fields_of
+
+# A literal, a quoted name, a comment, or any other single character.
+SQL_TOKEN = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|.""", re.DOTALL)
+
+
+class Macros(dict[str, Any]):
+    """What `dpb.` means inside a macro. A file is compiled when one of its macros is first used."""
+
+    def __init__(self) -> None:
+        self.jinja = jinja2.Environment(extensions=["jinja2.ext.do"])
+        self.sources: dict[str, str] = {}
+        for path in (shipped("macros") / "sql").rglob("*.sql"):
+            source = path.read_text("utf-8")
+            self.sources |= dict.fromkeys(re.findall(r"\{% macro (\w+)", source), source)
+
+    def __missing__(self, name: str) -> Any:
+        module = self.jinja.from_string(self.sources[name], globals={"dpb": self}).module
+        self.update((key, macro) for key, macro in vars(module).items() if key in self.sources)
+        return self[name]
+
+
+@cache
+def macros() -> Macros:
+    return Macros()
+
+
+def slot(name: str) -> str:
+    """A gap in SQL, filled later. No text of the user's holds a NUL, so none can pass for one."""
+    return f"\0{name}\0"
+
+
+def filled(sql: str, escape: Callable[[str], str], fill: Callable[[str], str]) -> str:
+    return "".join(fill(part) if index % 2 else escape(part) for index, part in enumerate(sql.split("\0")))
+
+
+def for_runtime(sql: str) -> str:
+    """As a format string, whose fields a task fills."""
+    return filled(sql, lambda text: text.replace("{", "{{").replace("}", "}}"), lambda name: f"{{{name}}}")
+
+
+@cache
+def own_statement(macro: str) -> str:
+    return for_runtime(macros()[macro](slot("home"), slot("input")))
+
+
+def rule_arguments(check: Check, dialect: str, column: Callable[[str], str] = sql_name) -> dict[str, Any]:
+    """A rule's options as SQL, with slots for the tables."""
+    rule = check.rule
+    options = {key: getattr(rule, field.attribute) for key, field in fields_of(type(rule)).items()}
+    arguments = options | {"relation": slot("this"), "to": slot("to"), "dialect": dialect}
+    if name := check.column or options.get("column"):
+        arguments |= {"column": column(name), "to_column": column(options.get("column") or name)}
+    arguments["columns"] = [column(name) for name in options.get("columns", ())]
+    arguments["values"] = [sql_text(value) for value in options.get("values", ())]
+    arguments["pattern"] = sql_text(options.get("pattern", ""))
+    arguments["within"] = int(options.get("within", 0))
+    for key in ("min", "max"):
+        if isinstance(bound := options.get(key), Constant) and not bound.is_number:
+            arguments[key] = sql_text(bound)
+    if isinstance(rule, Sql):
+        arguments["query"] = re.sub(r"\{\{\s*this\s*\}\}", slot("this"), without_semicolon(rule.query))
+    return arguments
+
+
+def without_semicolon(query: str) -> str:
+    tokens = SQL_TOKEN.findall(query)
+    while tokens and (tokens[-1] == ";" or tokens[-1].isspace() or tokens[-1].startswith(("--", "/*"))):
+        tokens.pop()
+    return "".join(tokens)

@@ -1,0 +1,33 @@
+"""The files that `dpb init` writes, for the user to keep and edit."""
+
+import json
+import re
+from pathlib import Path
+
+from dpb.emit.shipped import render, shipped
+from dpb.plan.adoption import Draft
+from dpb.spec.yaml_tree import resolve
+
+
+def yaml_text(text: str) -> str:
+    """The one way by which text enters YAML that a person reads."""
+    is_plain = re.fullmatch(r"\w([\w./:-]*\w)?", text) and resolve(text) == text
+    return text if is_plain else json.dumps(text, ensure_ascii=False)
+
+
+def root_text(warehouse: str, project_dir: str) -> str:
+    return render("new/datapatchbay.yaml", warehouse=warehouse, project_dir=yaml_text(project_dir))
+
+
+def product_text(draft: Draft, is_first: bool) -> str:
+    """Only a product that waits for no other needs a schedule."""
+    lists = {
+        key: [yaml_text(item) for item in value] for key, value in draft._asdict().items() if key != "port"
+    }
+    return render("new/adopted.yaml", **lists, port=yaml_text(draft.port), is_first=is_first)
+
+
+def template_files() -> dict[Path, bytes]:
+    template = shipped("dbt_project_template")
+    paths = sorted(path for path in template.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(template): path.read_bytes() for path in paths}

@@ -1,0 +1,82 @@
+"""Writing files: all of them or none, and never over one that dpb did not make."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from dpb.emit.shipped import HEADER
+from dpb.errors import Position, Problems, failure
+
+OUR_HEADER = re.compile(rb"(\xef\xbb\xbf)?(#|--) " + HEADER.encode())
+
+
+class Changes(NamedTuple):
+    write: dict[Path, bytes]
+    remove: list[Path]
+    unchanged: int = 0
+
+
+def changes(root: Path, files: Mapping[Path, str], earlier: Iterable[Path]) -> Changes:
+    problems, write = Problems(), {}
+    for path, text in files.items():
+        content = text.encode()
+        existing = path.read_bytes() if path.is_file() else None
+        if path.is_dir() or (existing is not None and not OUR_HEADER.match(existing)):
+            message = "dpb must write this file, but did not make the one that is there; move it away"
+            problems.error(Position(os.path.relpath(path, root)), message)
+        elif existing is None or existing.replace(b"\r\n", b"\n") != content:  # git may check out CRLF
+            write[path] = content
+    problems.stop_on_errors()
+    remove = sorted(path for path in earlier if path not in files and is_ours(path))
+    return Changes(write, remove, len(files) - len(write))
+
+
+def is_ours(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(OUR_HEADER.match(file.read(100)))
+
+
+def apply(pending: Changes) -> None:
+    """Write every file beside its place first, then rename. A failure or an interrupt undoes it all."""
+
+    def beside(path: Path, suffix: str) -> Path:
+        return path.with_name(f".{path.name}.{os.getpid()}.{suffix}")
+
+    def quietly(action: Callable[..., object], *arguments: Path) -> None:
+        with suppress(OSError):
+            action(*arguments)
+
+    replaced = [path for path in [*pending.write, *pending.remove] if path.exists()]
+    try:
+        with ExitStack() as undo:
+            for path, content in pending.write.items():
+                for folder in reversed([folder for folder in path.parents if not folder.exists()]):
+                    undo.callback(quietly, folder.rmdir)
+                    folder.mkdir()
+                undo.callback(quietly, beside(path, "new").unlink)
+                beside(path, "new").write_bytes(content)
+            for path in replaced:
+                undo.callback(quietly, beside(path, "old").unlink)
+                beside(path, "old").write_bytes(path.read_bytes())
+
+            for path in replaced:
+                undo.callback(quietly, beside(path, "old").replace, path)
+            for path in pending.write.keys() - replaced:
+                undo.callback(quietly, path.unlink)
+            for path in pending.remove:
+                path.unlink()
+            for path in pending.write:
+                beside(path, "new").replace(path)
+            undo.pop_all()
+    except OSError as error:
+        raise failure(f"cannot write {path}: {error.strerror}; no file was changed") from None
+    for path in replaced:
+        beside(path, "old").unlink()
+    for path in pending.remove:
+        for folder in (folder for folder in path.parents[:2] if "dpb" in folder.parts[-2:]):
+            quietly(folder.rmdir)  # if it is now empty

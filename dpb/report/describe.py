@@ -1,0 +1,183 @@
+"""What there is, as data for `--json` and as text made from that data."""
+
+from typing import Any
+
+from dpb.errors import did_you_mean, failure
+from dpb.plan.model import Mark, Plan, Port, ProductPlan, Schedule, Table
+from dpb.plan.pii import view_pii
+from dpb.report.columns import aligned
+from dpb.runtime.reporting import listed
+
+Facts = dict[str, Any]
+
+HEADLINES: tuple[str, ...] = ("description", "product", "owner", "schedule", "built_by", "file")
+HEADLINES += ("readers", "pii_readers", "pii_products", "consumers")
+
+
+def overview(plan: Plan) -> Facts:
+    return {
+        "products": [
+            {
+                "name": name,
+                "owner": product.spec.file.owner,
+                "tables": list(product.tables),
+                "inputs": list(product.inputs),
+                "ports": list(product.ports),
+                "schedule": schedule_text(product.schedule),
+            }
+            for name, product in plan.products.items()
+        ]
+    }
+
+
+def overview_text(facts: Facts) -> list[str]:
+    rows = [
+        (one["name"], one["owner"] or "-", len(one["tables"]), listed(one["ports"]) or "-", one["schedule"])
+        for one in facts["products"]
+    ]
+    return aligned([("PRODUCT", "OWNER", "TABLES", "PORTS", "RUNS"), *rows])
+
+
+def schedule_text(schedule: Schedule) -> str:
+    cron = schedule.cron and f"at {schedule.cron} ({schedule.timezone})"
+    return ", ".join(filter(None, (cron, schedule.ports and f"after {schedule.ports}"))) or "by hand"
+
+
+def describe(plan: Plan, name: str) -> Facts:
+    """A product, a port, or a table: by its name, or as `product.table`."""
+    if name in plan.products:
+        return product_facts(plan, plan.products[name])
+    if name in plan.ports:
+        return port_facts(plan, plan.ports[name])
+    every = [table for product in plan.products.values() for table in product.tables.values()]
+    tables = [table for table in every if name in (table.name, f"{table.product}.{table.name}")]
+    if len(tables) > 1:
+        raise failure(
+            f"{name} could be {' or '.join(f'{table.product}.{table.name}' for table in tables)}; say which"
+        )
+    if not tables:
+        known = [*plan.products, *plan.ports, *(table.name for table in every)]
+        raise failure(f"there is no product, port or table {name}{did_you_mean(name, known)}")
+    return table_facts(plan, tables[0])
+
+
+def product_facts(plan: Plan, product: ProductPlan) -> Facts:
+    return {
+        "kind": "product",
+        "name": product.name,
+        "owner": product.spec.file.owner,
+        "description": product.spec.file.description,
+        "schedule": schedule_text(product.schedule),
+        "inputs": [
+            {
+                "port": name,
+                "product": one.port.product,
+                "wait": one.wait,
+                "masked": one.masked,
+                "why": one.reason,
+            }
+            for name, one in product.inputs.items()
+        ],
+        "tasks": [{"id": task.id, "after": list(task.after)} for task in product.tasks],
+        "tables": [table_facts(plan, table) for table in product.tables.values()],
+        "ports": [port_facts(plan, port) for port in product.ports.values()],
+    }
+
+
+def table_facts(plan: Plan, table: Table) -> Facts:
+    product = plan.products[table.product]
+    declared = {column.lower() for column in table.declared_columns}
+    return {
+        "kind": "table",
+        "name": table.name,
+        "product": table.product,
+        "description": (table.spec and table.spec.file.description)
+        or (table.node and table.node.description)
+        or None,
+        "built_by": f"dbt {table.node.resource_type}"
+        if table.node
+        else table.build and table.build.entrypoint,
+        "file": table.at.file,
+        "rules": [
+            {"name": one.name, "severity": one.severity} for one in product.checks if one.table.id == table.id
+        ],
+        "pii": pii_facts(
+            {
+                name: mark
+                for name, mark in plan.pii.get(table.id, {}).items()
+                if name in declared or not declared
+            }
+        ),
+    }
+
+
+def port_facts(plan: Plan, port: Port) -> Facts:
+    return {
+        "kind": "port",
+        "name": port.name,
+        "product": port.product,
+        "description": port.spec.description,
+        "readers": list(port.spec.readers),
+        "pii_readers": list(port.spec.pii_readers),
+        "pii_products": list(port.spec.pii_products),
+        "consumers": [product.name for product in plan.consumers(port.name)],
+        "views": [
+            {
+                "name": view.name,
+                "table": view.table.name,
+                "commit": view.commit,
+                "columns": view.columns and list(view.columns),
+                "pii": pii_facts(view_pii(view, plan.pii)),
+            }
+            for view in port.views
+        ],
+    }
+
+
+def pii_facts(marks: dict[str, Mark]) -> list[Facts]:
+    return [{"column": name, "from": mark.origin, "at": str(mark.at)} for name, mark in sorted(marks.items())]
+
+
+def description_text(facts: Facts) -> list[str]:
+    lines = [f"{facts['kind']} {facts['name']}"]
+    for key in HEADLINES:
+        if fact := facts.get(key):
+            text = ", ".join(fact) if isinstance(fact, list) else " ".join(fact.split())
+            lines.append(f"  {key.replace('_', ' ')}: {text}")
+
+    views = facts.get("views", ())
+    holders = [facts] if "pii" in facts else [*facts.get("tables", ()), *views]
+    sections: dict[str, list[tuple[str, ...]]] = {
+        "inputs": [
+            (
+                one["port"],
+                f"from {one['product']}",
+                "triggers it" if one["wait"] else "does not trigger it",
+                one["why"],
+            )
+            for one in facts.get("inputs", ())
+        ],
+        "tasks": [
+            (one["id"], f"after {listed(one['after'])}" if one["after"] else "")
+            for one in facts.get("tasks", ())
+        ],
+        "tables": [
+            (one["name"], one["built_by"], listed(rule["name"] for rule in one["rules"]))
+            for one in facts.get("tables", ())
+        ],
+        "rules": [(one["name"], one["severity"]) for one in facts.get("rules", ())],
+        "views": [
+            (one["name"], f"{one['commit']} of {one['table']}", listed(one["columns"] or ())) for one in views
+        ],
+        "PII, wherever such a column exists": [
+            (f"{holder['name']}.{mark['column']}", f"marked on {mark['from']}", mark["at"])
+            for holder in holders
+            for mark in holder["pii"]
+        ],
+    }
+    for title, rows in sections.items():
+        if rows:
+            lines += [f"  {title}:", *aligned(rows, "    ")]
+    for port in facts.get("ports", ()):
+        lines += ["", *description_text(port)]
+    return lines

@@ -1,0 +1,41 @@
+{#
+  A rule is a file in rules/. It defines one of
+    <kind>_condition(rule)  true for a row that breaks it
+    <kind>_rows(rule)       a query for the rows that break it
+  `rule` holds `relation`, `column`, `where`, `dialect` and the rule's own options, all as SQL.
+#}
+
+{% macro breaking_rows(kind, rule) -%}
+{% if dpb[kind ~ '_condition'] is defined -%}
+select *
+from {{ dpb.checked_rows(rule) }}
+where {{ dpb[kind ~ '_condition'](rule) }}
+{%- else -%}
+{{ dpb[kind ~ '_rows'](rule) }}
+{%- endif %}
+{%- endmacro %}
+
+
+{% macro count_breaking_rows(kind, rule) -%}
+select count(*) from (
+{{ dpb.breaking_rows(kind, rule) }}
+) as breaking
+{%- endmacro %}
+
+
+{# The user's SQL ends a line, since it may end in a comment. #}
+{% macro checked_rows(rule) -%}
+{% if rule.where -%}
+(select * from {{ rule.relation }} where {{ rule.where }}
+) as checked
+{%- else -%}
+{{ rule.relation }} as checked
+{%- endif %}
+{%- endmacro %}
+
+
+{% macro outside_bounds(value, rule) -%}
+{% if rule.min is not none %}{{ value }} < {{ rule.min }}{% endif -%}
+{% if rule.min is not none and rule.max is not none %} or {% endif -%}
+{% if rule.max is not none %}{{ value }} > {{ rule.max }}{% endif -%}
+{% endmacro %}

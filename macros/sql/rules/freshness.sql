@@ -1,0 +1,6 @@
+{% macro freshness_rows(rule) -%}
+select max({{ rule.column }}) as newest
+from {{ dpb.checked_rows(rule) }}
+having max({{ rule.column }}) is null
+    or max({{ rule.column }}) < current_timestamp - interval '{{ rule.within }} seconds'
+{%- endmacro %}

@@ -1,0 +1,3 @@
+{% macro not_null_condition(rule) -%}
+{{ rule.column }} is null
+{%- endmacro %}

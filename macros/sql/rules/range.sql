@@ -1,0 +1,3 @@
+{% macro range_condition(rule) -%}
+{{ dpb.outside_bounds(rule.column, rule) }}
+{%- endmacro %}

@@ -1,0 +1,3 @@
+{% macro sql_rows(rule) -%}
+{{ rule.query }}
+{%- endmacro %}
