@@ -1,0 +1,49 @@
+"""A dbt project of any size, cut into products: `python -m benchmarks.projects DIR MODELS PRODUCTS`."""
+
+import random
+import sys
+from pathlib import Path
+
+
+def write(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+
+
+def make_project(root: Path, models: int, products: int, seed: int = 0) -> Path:
+    """Each model has two tests, and one or two parents. Each product but the first reads one before it."""
+    chance, size = random.Random(seed), models // products
+    write(root / "dbt_project.yml", "name: bench\nprofile: bench\nmodels: {bench: {+materialized: table}}\n")
+    output = f"{{type: duckdb, path: {root / 'bench.duckdb'}, threads: 4}}"
+    write(root / "profiles.yml", f"bench: {{target: dev, outputs: {{dev: {output}}}}}\n")
+    write(root / "datapatchbay.yaml", "warehouse: duckdb\n")
+
+    for number in range(products):
+        product = f"p{number}"
+        names = [f"{product}_m{index}" for index in range(size)]
+        properties = "version: 2\nmodels:\n"
+        for index, name in enumerate(names):
+            parents = chance.sample(names[:index], min(index, chance.randint(1, 2)))
+            if number and not index:
+                parents = [f"p{chance.randrange(number)}_m{size - 1}"]
+            write(root / "models" / product / f"{name}.sql", model_sql(parents))
+            properties += f"  - name: {name}\n    columns: [{{name: id, data_tests: [unique, not_null]}}]\n"
+        write(root / "models" / product / "schema.yml", properties)
+        schedule = "" if number else 'inputs: [{source: raw, schedule: "0 5 * * *"}]\n'
+        write(
+            root / "dataproducts" / product / "dataproduct.yaml",
+            f"dbt: {{select: path:models/{product}}}\n{schedule}"
+            f"outputs: {{{product}_v1: {{tables: [{', '.join(names[-3:])}]}}}}\n",
+        )
+    return root
+
+
+def model_sql(parents: list[str]) -> str:
+    if not parents:
+        return "select id, id % 7 as amount from generate_series(1, 1000) as ids (id)\n"
+    joins = "".join(f"join {{{{ ref('{parent}') }}}} as other using (id)\n" for parent in parents[1:])
+    return f"select id, base.amount + 1 as amount\nfrom {{{{ ref('{parents[0]}') }}}} as base\n{joins}"
+
+
+if __name__ == "__main__":
+    make_project(Path(sys.argv[1]).resolve(), int(sys.argv[2]), int(sys.argv[3]))

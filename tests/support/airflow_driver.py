@@ -1,0 +1,65 @@
+"""Runs jobs in Airflow, and writes what became of each. A job has a `dag`, and may have:
+
+look: only describe the DAG; conf: run parameters; sh: a command to run first;
+again: run only this task, as part of the DAG's first run here, as clearing it would.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+sys.modules["dpb"] = None
+
+from airflow.dag_processing.dagbag import DagBag  # noqa: E402
+from airflow.models.asset import AssetEvent  # noqa: E402
+from airflow.serialization.encoders import encode_timetable  # noqa: E402
+from airflow.utils.session import create_session  # noqa: E402
+
+bag = DagBag()
+assert not bag.import_errors, bag.import_errors
+first_runs = {}
+
+
+def look(dag):
+    tasks = {
+        task.task_id: {
+            "after": sorted(task.upstream_task_ids),
+            "outlets": [outlet.name for outlet in task.outlets],
+            "retries": task.retries,
+            "timeout": task.execution_timeout and task.execution_timeout.total_seconds(),
+            "queue": task.queue,
+        }
+        for task in dag.tasks
+    }
+    facts = {"tags": sorted(dag.tags), "catchup": dag.catchup, "max_active_runs": dag.max_active_runs}
+    return facts | {"timetable": encode_timetable(dag.timetable), "tasks": tasks, "start": dag.start_date}
+
+
+def again(dag, task):
+    try:
+        dag.get_task(task).execute({"run_id": first_runs[dag.dag_id], "params": {}})
+    except Exception as error:
+        return {"state": "failed", "error": str(error)}
+    return {"state": "success"}
+
+
+def run(dag, conf):
+    run = dag.test(run_conf=conf)
+    first_runs.setdefault(dag.dag_id, run.run_id)
+    with create_session() as session:
+        events = session.query(AssetEvent).filter_by(source_run_id=run.run_id, source_dag_id=dag.dag_id)
+        assets = sorted(event.asset.name for event in events)
+    tasks = {task.task_id: str(task.state) for task in run.get_task_instances()}
+    return {"state": str(run.state), "tasks": tasks, "assets": assets}
+
+
+results = []
+for job in json.loads(sys.argv[1]):
+    subprocess.run(job.get("sh", "true"), shell=True, check=True)
+    dag = bag.dags[job["dag"]]
+    if "look" in job:
+        results.append(look(dag))
+    else:
+        results.append(again(dag, job["again"]) if "again" in job else run(dag, job.get("conf")))
+Path(sys.argv[2]).write_text(json.dumps(results, default=str))

@@ -1,0 +1,132 @@
+"""What `dpb generate` writes, when it calls dbt, and what it leaves alone."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.repo import PROJECT, Repo
+
+GOLDEN = PROJECT / "tests/golden"
+RUNTIME = b"# The rest is dpb's runtime"
+
+
+def test_the_example_generates_its_golden_files_in_any_folder(tmp_path, request):
+    first, second = Repo(tmp_path / "a/shop"), Repo(tmp_path / "b/my café")
+    first.dpb("init")
+    written = first.files()
+    first.dpb("generate")
+    first.dpb("generate", "--orchestrator", "local", "--output", first.root / "scripts")
+    made = {name: content for name, content in first.files().items() if content and name not in written}
+
+    # The runtime is dpb/runtime/ word for word, so the golden files stop before it.
+    heads = {name: content.partition(RUNTIME)[0] for name, content in made.items()}
+    if request.config.getoption("--update-golden"):
+        shutil.rmtree(GOLDEN, ignore_errors=True)
+        shutil.copytree(Repo(tmp_path / "golden").write(heads).root, GOLDEN)
+    golden = {str(path.relative_to(GOLDEN)): path.read_bytes() for path in GOLDEN.rglob("*.*")}
+    assert heads == golden, "if the change is meant, run `make golden`"
+    assert not any(str(tmp_path).encode() in content or b"import dpb" in content for content in made.values())
+
+    second.dpb("init")
+    second.call("dpb", "generate", PYTHONHASHSEED="7")
+    assert {name: content for name, content in second.files().items() if name in made} == {
+        name: content for name, content in made.items() if not name.startswith("scripts")
+    }
+
+
+def test_dbt_parses_only_when_something_that_it_reads_has_changed(repo):
+    repo.with_dbt(
+        {
+            "models/a.sql": "{{ config(tags=env_var('SHOP_TAG', 'none')) }} select 1 as id",
+            "dataproducts/p/dataproduct.yaml": "dbt: {select: a}",
+            "dataproducts/p/tables/a.yaml": "rules: [{row_count: 1}]",
+        }
+    )
+
+    def parses(**env):
+        return "parsing the dbt project" in repo.dpb("generate", **env).err
+
+    assert parses()
+    stamps = {path: path.stat().st_mtime_ns for path in repo.root.glob("[gmt]*/**/*.*")}
+    assert not parses(UNRELATED="1")
+    assert stamps == {path: path.stat().st_mtime_ns for path in stamps}
+    repo.edit("dataproducts/p/tables/a.yaml", "1", "2")
+    assert not parses()
+    assert parses(SHOP_TAG="other")
+    repo.edit("models/a.sql", "1", "2")
+    assert parses(SHOP_TAG="other")
+    repo.dpb("generate", "--check", SHOP_TAG="other")
+
+
+def test_a_model_reads_a_python_table_before_its_source_is_written(repo):
+    repo.with_dbt(
+        {
+            "dbt/dbt_project.yml": "name: shop\nprofile: shop\nmodel-paths: [sql, ../shared]",
+            "dbt/sql/deep/a.sql": "select * from {{ source('p', 'raw') }}, {{ ref('b') }}",
+            "shared/b.sql": "select 1",
+            "dataproducts/p/dataproduct.yaml": "dbt: {select: a}",
+        },
+        settings="warehouse: duckdb\ndbt: {project_dir: dbt, profiles_dir: .}",
+    ).python_table("p", "raw", "select 1")
+    before = repo.files()
+    assert repo.dpb("list", "--json").json["products"][0]["tables"] == ["a", "b", "raw"]
+    assert "out of date: dbt/sql/dpb/sources.yml" in repo.dpb("generate", "--check", code=1).out
+    assert repo.files() == before
+
+    repo.dpb("generate")
+    (repo.root / "dataproducts/p/tables/raw.yaml").rename(repo.root / "dataproducts/p/tables/renamed.yaml")
+    before = repo.files()
+    errors = repo.dpb("generate", code=1).err
+    assert "dbt/sql/deep/a.sql:1: dbt cannot parse the project" in errors
+    assert "p.raw" in errors
+    assert repo.files() == before
+
+
+def test_no_dbt_at_all_is_an_error_unless_a_manifest_is_given(mall):
+    mall.write({"datapatchbay.yaml": "warehouse: duckdb\ndbt:\n  executable: no-such-dbt"})
+    before = mall.files()
+    assert (
+        "datapatchbay.yaml:3: cannot find the program no-such-dbt" in Repo.dpb(mall, "generate", code=1).err
+    )
+    assert mall.files() == before
+    mall.dpb("generate")
+
+
+def test_only_files_that_dpb_made_are_removed_or_replaced(mall):
+    mall.write({"generated/mine.py": "# mine", "tests/dpb/mine.sql": "select 1"})
+    mall.write({"dataproducts/marketing/tables/reach.yaml": "rules: [{row_count: 1}]"}).dpb("generate")
+    shutil.rmtree(mall.root / "dataproducts/marketing")
+    mall.edit("dataproducts/crm/dataproduct.yaml", "pii_products: [marketing]", "")
+    assert "left over: generated/marketing.py" in mall.dpb("generate", "--check", code=1).out
+    mall.dpb("generate")
+    assert sorted(name for name in mall.files() if name.startswith(("generated/", "tests/dpb/"))) == [
+        "generated/crm.py",
+        "generated/mine.py",
+        "generated/sales.py",
+        "tests/dpb/mine.sql",
+    ]
+
+    before = mall.write({"generated/sales.py": "# mine now", "dataproducts/new/dataproduct.yaml": ""}).files()
+    assert "generated/sales.py:1: dpb must write this file" in mall.dpb("generate", code=1).err
+    assert mall.files() == before
+
+
+@pytest.mark.parametrize("method", ["write_bytes", "replace"])
+@pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])
+def test_a_failure_while_writing_leaves_every_old_file(mall, monkeypatch, method, error):
+    mall.dpb("generate")
+    mall.write({"datapatchbay.yaml": "warehouse: duckdb\nretries: 2"})
+    mall.write({"dataproducts/sales/tables/orders.yaml": "rules: [{row_count: 1}]"})
+    before, calls, real = mall.files(), [], getattr(Path, method)
+
+    def failing(*arguments):
+        calls.append(arguments)
+        if len(calls) == 3:
+            raise error
+        return real(*arguments)
+
+    monkeypatch.setattr(Path, method, failing)
+    mall.dpb("generate", code=1)
+    assert len(calls) >= 3
+    assert mall.files() == before

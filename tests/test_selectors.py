@@ -1,0 +1,47 @@
+import json
+import random
+import sys
+
+from dpb.dbt.manifest import read_manifest
+from dpb.dbt.selectors import Selector
+
+# One process and one parse, so that dbt can be asked many times.
+ASK_DBT = """
+import json, sys
+from dbt.cli.main import dbtRunner
+manifest = dbtRunner().invoke(["parse", "--quiet", "--no-write-json"]).result
+answers = []
+for selector in json.loads(sys.argv[1]):
+    command = ["ls", "--log-level", "none", "--log-level-file", "none", "--no-write-json", "--output", "json"]
+    result = dbtRunner(manifest).invoke([*command, "--indirect-selection", "empty", "--select", selector])
+    assert result.success, (selector, result.exception)
+    answers.append([json.loads(line)["unique_id"] for line in result.result])
+print("ANSWERS", json.dumps(answers))
+"""
+
+VALUES = ["orders", "customers", "customers.v1", "customers_v2", "customers.v3", "sales", "sales.daily", "sales.daily.totals", "totals", "shop", "shop.orders", "shop.orders.lines", "staging", "marketing.reach", "buyers", "history", "countries", "regions", "geo", "geo.regions", "*", "stg_*", "*ers", "cust*", "shop.*", "shop.sta*.stg_o*", "staging.*", "?ines", "c[ao]*", "crm.customers.v2", "fqn:orders", "people", "board", "path:models", "path:models/orders", "path:models/orders/", "./models/staging", "models/crm/customers_v1.sql", "path:seeds", "path:models/properties.yml", "path:models/*/stg_*", "path:models/**", "path:**/lines.sql", "path:*", "path:more_models", "path:.", "lines.sql", "file:reach", "countries.csv", "tag:daily", "tag:gr*", "tag:none", "group:sales", "group:*", "package:geo", "package:this", "package:s*", "resource_type:seed", "resource_type:model", "resource_type:snapshot", "resource_type:source", "resource_type:test", "resource_type:exposure"]
+
+
+def random_selector(chance):
+    def term():
+        before, after = chance.choice(["", "", "+", "1+", "2+", "@"]), chance.choice(["", "", "+", "+1"])
+        return before + chance.choice(VALUES) + ("" if before == "@" else after)
+
+    parts = (
+        ",".join(term() for _ in range(chance.choice([1, 1, 2]))) for _ in range(chance.choice([1, 1, 2]))
+    )
+    return " ".join(parts)
+
+
+def test_selectors_agree_with_dbt_ls(parsed_mall):
+    chance = random.Random(2)
+    selectors = VALUES + [random_selector(chance) for _ in range(150)]
+    output = parsed_mall.call(sys.executable, "-c", ASK_DBT, json.dumps(selectors)).out
+    answers = json.loads(output.rpartition("ANSWERS")[2])
+    assert sum(map(bool, answers)) > len(selectors) * 0.7
+
+    selector = Selector(read_manifest(parsed_mall.root / "target/manifest.json", "manifest.json"))
+    differences = {
+        text: selector.select(text) ^ set(nodes) for text, nodes in zip(selectors, answers, strict=True)
+    }
+    assert {text: nodes for text, nodes in differences.items() if nodes} == {}
