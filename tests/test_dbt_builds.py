@@ -141,8 +141,8 @@ def test_every_test_runs_once_after_all_that_it_reads(repo):
     assert Counter(started) == Counter(
         [
             ("y.build_dbt", "on_source"),
-            ("y.build_dbt", "on_unread"),
-            ("y.build_dbt", "no_parent"),
+            ("a.build_dbt", "on_unread"),
+            ("a.build_dbt", "no_parent"),
             ("y.build_dbt_2", "on_python"),
             ("x.build_dbt", "up_to_down"),
             ("x.build_dbt", "down_to_up"),

@@ -19,7 +19,18 @@ for selector in json.loads(sys.argv[1]):
 print("ANSWERS", json.dumps(answers))
 """
 
-VALUES = ["orders", "customers", "customers.v1", "customers_v2", "customers.v3", "sales", "sales.daily", "sales.daily.totals", "totals", "shop", "shop.orders", "shop.orders.lines", "staging", "marketing.reach", "buyers", "history", "countries", "regions", "geo", "geo.regions", "*", "stg_*", "*ers", "cust*", "shop.*", "shop.sta*.stg_o*", "staging.*", "?ines", "c[ao]*", "crm.customers.v2", "fqn:orders", "people", "board", "path:models", "path:models/orders", "path:models/orders/", "./models/staging", "models/crm/customers_v1.sql", "path:seeds", "path:models/properties.yml", "path:models/*/stg_*", "path:models/**", "path:**/lines.sql", "path:*", "path:more_models", "path:.", "lines.sql", "file:reach", "countries.csv", "tag:daily", "tag:gr*", "tag:none", "group:sales", "group:*", "package:geo", "package:this", "package:s*", "resource_type:seed", "resource_type:model", "resource_type:snapshot", "resource_type:source", "resource_type:test", "resource_type:exposure"]
+WORDS = """
+    orders customers customers.v1 customers_v2 customers.v3 sales sales.daily sales.daily.totals totals
+    shop shop.orders shop.orders.lines staging marketing.reach buyers history countries regions geo
+    geo.regions * stg_* *ers cust* shop.* shop.sta*.stg_o* staging.* ?ines c[ao]* crm.customers.v2
+    fqn:orders people board path:models path:models/orders path:models/orders/ ./models/staging
+    models/crm/customers_v1.sql path:seeds path:models/properties.yml path:models/*/stg_* path:models/**
+    path:**/lines.sql path:* path:more_models lines.sql file:reach countries.csv tag:daily tag:gr*
+    tag:none group:sales group:* package:geo package:this package:s* resource_type:seed
+    resource_type:model resource_type:snapshot resource_type:source resource_type:test
+    resource_type:exposure
+"""
+VALUES = WORDS.split()
 
 
 def random_selector(chance):

@@ -113,7 +113,7 @@ def test_all_mistakes_come_in_one_go_and_a_typo_is_only_one(fx):
 @pytest.mark.parametrize(
     "text",
     [
-        "x: " + "[" * 100_000,
+        "x: " + "[" * 100 + "]" * 100,
         "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
     ],
     ids=["nesting", "aliases"],

@@ -11,7 +11,7 @@ from dpb.errors import Problems, failure
 from dpb.plan.graph import Graph
 from dpb.plan.model import Plan
 from dpb.plan.names import as_identifier, unused
-from dpb.plan.ownership import unclaimed_ancestors
+from dpb.plan.ownership import select, unclaimed_ancestors
 from dpb.plan.pii import view_pii
 from dpb.plan.tables import table_names
 from dpb.spec.project import Project
@@ -54,20 +54,22 @@ def draft_products(
     project: Project, manifest: Manifest, way: str | None, problems: Problems
 ) -> dict[str, Draft]:
     """With every table in a port, and every PII read allowed. `trimmed` then keeps what is needed."""
-    graph, tables, project_name = Graph(project, manifest), manifest.tables, manifest.project_name
+    graph, selector, project_name = Graph(project, manifest), Selector(manifest), manifest.project_name
+    external = select(selector, project.settings.dbt.external, problems)
+    tables = {key: node for key, node in manifest.tables.items() if key not in external}
     way = way or ("group" if any(node.group for node in tables.values()) else "single")
     parts = {key: part for key, node in tables.items() if (part := WAYS[way](node, project_name))}
     if not parts:
         raise failure(
             f"the dbt project has no table{'' if way == 'single' else f' with a {way}'} to make a product of"
         )
-    owner = with_the_rest({key: part.name for key, part in parts.items()}, graph)
+    owner = with_the_rest({key: part.name for key, part in parts.items()}, tables, graph)
     merge_cycles(owner, graph, project, problems)
 
     members = defaultdict(list)
     for key, label in sorted(owner.items()):
         members[label].append(key)
-    selector, taken = Selector(manifest), set[str]()
+    taken: set[str] = set()
     names = {
         label: unused(as_identifier(label).strip("_")[:MAX_NAME] or "product", taken)
         for label in sorted(members)
@@ -79,9 +81,9 @@ def draft_products(
         )
         chosen = {key for text in general for key in selector.select(text) if key in tables}
         exclude = [exact(selector, key) for key in sorted(chosen.difference(keys))]
-        select = general + [exact(selector, key) for key in keys if key not in chosen]
+        include = general + [exact(selector, key) for key in keys if key not in chosen]
         every = list(table_names(tables[key] for key in keys))
-        drafts[names[label]] = Draft(select, exclude, f"{names[label]}_v1", every, list(names.values()))
+        drafts[names[label]] = Draft(include, exclude, f"{names[label]}_v1", every, list(names.values()))
     return dict(sorted(drafts.items()))
 
 
@@ -89,7 +91,7 @@ def is_plain(selector: str) -> bool:
     return len(selector.split()) == 1 and "," not in selector
 
 
-def with_the_rest(labelled: dict[str, str], graph: Graph) -> dict[str, str]:
+def with_the_rest(labelled: dict[str, str], tables: dict[str, Node], graph: Graph) -> dict[str, str]:
     """An unlabelled table goes with the one product that needs it, or else to a product of such tables."""
     members, wanted_by = defaultdict(list), defaultdict(list)
     for key, label in labelled.items():
@@ -101,14 +103,14 @@ def with_the_rest(labelled: dict[str, str], graph: Graph) -> dict[str, str]:
     homes = {
         key: labels[0] if len(labels) == 1 else f"{project_name}_shared" for key, labels in wanted_by.items()
     }
-    return dict.fromkeys(graph.manifest.tables, project_name) | homes | labelled
+    return {key: labelled.get(key) or homes.get(key, project_name) for key in tables}
 
 
 def merge_cycles(owner: dict[str, str], graph: Graph, project: Project, problems: Problems) -> None:
     while True:
         producers: dict[str, set[str]] = defaultdict(set)
         for key, label in owner.items():
-            producers[label] |= {owner[read.table] for read in graph.upstream(key).reads} - {label}
+            producers[label] |= {owner.get(read.table, label) for read in graph.upstream(key).reads} - {label}
         try:
             TopologicalSorter({label: sorted(above) for label, above in producers.items()}).prepare()
         except CycleError as error:

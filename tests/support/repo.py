@@ -43,7 +43,7 @@ class Result(NamedTuple):
 
     def dbt_nodes(self):
         """The tests and tables that dbt started, as (task, name), in order."""
-        return re.findall(r"^(\S+) \| .* START (?:[a-z_]+ )+?(\S+) \.*", self.err.replace(" [RUN]", ""), re.M)
+        return re.findall(r"^(\S+) \| .* START .* (\S*\w) \.* ?\[RUN\]", self.err, re.M)
 
 
 class Repo:

@@ -1,0 +1,36 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(CURDIR)/$(VENV)/bin
+export DO_NOT_TRACK := 1
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint golden bench
+
+demo: $(VENV)/.duckdb
+	rm -rf build/demo && mkdir -p build/demo
+	cd build/demo && "$(BIN)/dpb" init && "$(BIN)/dpb" generate && PATH="$(BIN):$$PATH" dpb run
+	@for view in customers_v1.customers orders_v1.orders marketing_v1.mailing_list; do \
+		printf '\nselect * from %s\n' $$view; \
+		"$(BIN)/python" -c "import duckdb; duckdb.connect('build/demo/shop.duckdb').sql('from $$view order by 1').show()"; \
+	done
+	@echo "email and phone are PII, so the ports mask them. The project and its DAGs are in build/demo."
+
+test: $(VENV)/.dev
+	"$(BIN)/pytest" -n auto --dist worksteal -q
+
+lint: $(VENV)/.dev
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+
+golden: $(VENV)/.dev
+	"$(BIN)/pytest" -q -k golden --update-golden
+
+bench: $(VENV)/.bench
+	"$(BIN)/python" -m benchmarks
+
+# One stamp for each extra.
+$(VENV)/.%: pyproject.toml constraints.txt
+	test -x "$(BIN)/pip" || $(PYTHON) -m venv $(VENV)
+	"$(BIN)/pip" install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@
