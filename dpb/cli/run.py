@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from dpb.cli.connections import connect_products
+from dpb.cli.connections import connect_products, dbt_schema
 from dpb.cli.workspace import Workspace, progress
 from dpb.emit.for_local import local_module
 from dpb.emit.generation import pending_changes
@@ -46,17 +46,18 @@ def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, opt
         if blockers := sorted({one.port.product for one in product.inputs.values() if one.wait} & failed):
             click.echo(f"{product.name}: skipped, since {' and '.join(blockers)} did not pass")
             failed.add(product.name)
-        elif not run_product(plan, product, options):
+        elif not run_product(plan, product, options, dbt_schema(workspace, product)):
             failed.add(product.name)
     if not wanted:
         progress("there are no products; run dpb init, or dpb new product NAME")
     return 1 if failed else 0
 
 
-def run_product(plan: Plan, product: ProductPlan, options: Options) -> bool:
+def run_product(plan: Plan, product: ProductPlan, options: Options, schema: str | None) -> bool:
     script: dict[str, Any] = {
         "__name__": product.name,
         "__file__": str(plan.project.root / f"{product.name}.py"),
     }
     exec(compile(local_module(plan, product, "."), f"<the script of {product.name}>", "exec"), script)
+    script["PRODUCT"]["dbt_schema"] = schema  # so that a run from the wrong one stops before it starts
     return bool(script["run_product"](*script["define_tasks"](), options))

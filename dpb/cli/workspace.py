@@ -36,8 +36,11 @@ class Workspace:
         return find_dbt_project(self.project)
 
     def override(self, **settings: str) -> None:
-        """Change root settings that nothing else inherits, for this command only."""
-        self.project.cascade.settings = replace(self.project.settings, **settings)
+        """Change root settings, for this command only."""
+        products = self.project.products.values()
+        cascades = {table.cascade for product in products for table in product.tables.values()}
+        for cascade in {self.project.cascade, *(product.cascade for product in products), *cascades}:
+            cascade.settings = replace(cascade.settings, **settings)
 
     def manifest(self) -> Manifest:
         try:

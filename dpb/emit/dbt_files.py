@@ -7,11 +7,12 @@ from pathlib import Path
 import yaml
 
 from dpb.dbt.project import DbtProject
-from dpb.emit.product_data import access_spec, pii_data
+from dpb.emit.product_data import access_spec, dbt_spec, pii_data
 from dpb.emit.python_text import python
 from dpb.emit.shipped import header, render
 from dpb.emit.sql import filled, macros, rule_arguments, slot
-from dpb.plan.model import Check, Plan, Table, View
+from dpb.plan.model import Check, Plan, ProductPlan, Table, View
+from dpb.plan.names import dpb_schema
 from dpb.plan.sources import Source
 
 
@@ -61,8 +62,7 @@ def dbt_files(plan: Plan, dbt: DbtProject) -> dict[Path, str]:
     origin = str(plan.project.settings.products_dir)
     folder = dbt.folder / dbt.generated_folder("macro-paths")
     products = {
-        name: {**access_spec(plan, product), **pii_data(plan, product)}
-        for name, product in sorted(plan.products.items())
+        name: package_data(plan, product) for name, product in sorted(plan.products.items()) if product.ports
     }
     files = {
         folder / "macros.sql": render(
@@ -78,6 +78,17 @@ def dbt_files(plan: Plan, dbt: DbtProject) -> dict[Path, str]:
                 path = dbt.folder / dbt.generated_folder("test-paths") / product.name / f"{check.test}.sql"
                 files[path] = test_text(check, plan.manifest.project_name)
     return files
+
+
+def package_data(plan: Plan, product: ProductPlan) -> dict[str, object]:
+    """What the macros of the dbt package need to publish a product."""
+    stages = [dbt_spec(task.stage) for task in product.tasks if task.stage]
+    return {
+        "home": dpb_schema(product.name),
+        **access_spec(product),
+        **pii_data(plan, product),
+        "dbt": stages,
+    }
 
 
 def test_text(check: Check, project_name: str) -> str:

@@ -7,7 +7,7 @@ from dpb.emit.bundle import bundle
 from dpb.emit.product_data import product_data
 from dpb.emit.python_text import Block, triple_quoted
 from dpb.emit.shipped import header
-from dpb.emit.sql import for_runtime, macros, own_statement, rule_arguments
+from dpb.emit.sql import audit_statements, own_statement
 from dpb.plan.model import Plan, ProductPlan
 
 
@@ -16,7 +16,7 @@ class Driver(NamedTuple):
     name: str
 
 
-WAREHOUSES = {"duckdb": Driver("in_duckdb", "DuckDB")}
+WAREHOUSES = {"duckdb": Driver("in_duckdb", "DuckDB"), "postgres": Driver("in_postgres", "Postgres")}
 
 
 def module_values(plan: Plan, product: ProductPlan, root: str, orchestrator: Iterable[str]) -> dict[str, Any]:
@@ -42,19 +42,16 @@ def summary(product: ProductPlan) -> str:
 
 
 def statements(plan: Plan, product: ProductPlan) -> dict[str, str]:
-    dialect, sql = plan.project.settings.warehouse, {}
-    for task in product.tasks:
-        for check in task.checks:
-            count = macros()["count_breaking_rows"](check.rule.kind, rule_arguments(check, dialect))
-            sql[f"{check.table.name}: {check.name}"] = for_runtime(count)
-    steps = {task.step for task in product.tasks}
-    needed = {
-        "create_schema": "build_table" in steps,
-        "open_records": True,
-        "record_builds": True,
-        "record_checks": bool(product.passed_by),
+    dialect = plan.project.settings.warehouse
+    sql = {
+        f"{check.table.name}: {check.name}: {part}": text
+        for task in product.tasks
+        for check in task.checks
+        for part, text in audit_statements(check, dialect).items()
     }
-    sql |= {name: own_statement(name) for name, is_needed in needed.items() if is_needed}
+    macros = {"create_schema": f"{dialect}_create_schema", "open_records": "", "record_builds": ""}
+    if product.passed_by:
+        macros["record_checks"] = ""
     if product.ports:
-        sql["publish"] = own_statement(f"{dialect}_publish")
-    return sql
+        macros |= {"unpassed_builds": "", "record_publisher": "", "publish": f"{dialect}_publish"}
+    return sql | {name: own_statement(macro or name) for name, macro in macros.items()}

@@ -30,7 +30,7 @@ def product_data(plan: Plan, product: ProductPlan, root: str) -> runtime.Product
     if any(task.stage for task in product.tasks):
         env = unmasking_environment(plan.sources.values(), unmasked)
         data["dbt"] = program_settings(settings.dbt, env)
-    data["tasks"] = {task.id: spec for task in product.tasks if (spec := task_spec(plan, product, task))}
+    data["tasks"] = {task.id: spec for task in product.tasks if (spec := task_spec(product, task))}
     return runtime.Product(**data)  # type: ignore[typeddict-item, no-any-return]
 
 
@@ -48,7 +48,7 @@ def location(view: View, unmasked: bool) -> runtime.Location:
     return {"schema": view.port, "name": view.name}
 
 
-def task_spec(plan: Plan, product: ProductPlan, task: Task) -> object:
+def task_spec(product: ProductPlan, task: Task) -> object:
     if task.stage:
         return dbt_spec(task.stage)
     if task.table and task.checks:
@@ -63,7 +63,7 @@ def task_spec(plan: Plan, product: ProductPlan, task: Task) -> object:
             needs=[table.name for table in task.needs],
             columns=task.table.declared_columns,
         )
-    return access_spec(plan, product) if task.step == "apply_access" else None
+    return access_spec(product) if task.step == "apply_access" else None
 
 
 def without_empty(**entries: object) -> Any:
@@ -95,16 +95,20 @@ def dbt_spec(stage: DbtStage) -> runtime.DbtSpec:
     return spec
 
 
-def access_spec(plan: Plan, product: ProductPlan) -> runtime.AccessSpec:
-    return {
-        "tables": list(product.tables),
-        "ports": [port_spec(plan, port) for port in product.ports.values()],
-    }
+def access_spec(product: ProductPlan) -> runtime.AccessSpec:
+    return {"tables": list(product.tables), "ports": [port_spec(port) for port in product.ports.values()]}
 
 
-def port_spec(plan: Plan, port: Port) -> runtime.Port:
+def port_spec(port: Port) -> runtime.Port:
     spec: runtime.Port = {"name": port.name, "views": [view_spec(view) for view in port.views]}
-    spec.update(without_empty(readers=port.spec.readers, pii_readers=port.spec.pii_readers))
+    spec.update(
+        without_empty(
+            readers=port.readers,
+            pii_readers=port.spec.pii_readers,
+            unmasked_roles=port.unmasked_roles,
+            consumer_views=port.consumer_views,
+        )
+    )
     return spec
 
 

@@ -10,7 +10,7 @@ import jinja2
 from dpb.emit.shipped import shipped
 from dpb.plan.model import Check
 from dpb.runtime.quoting import sql_name, sql_text
-from dpb.spec.rules import Sql
+from dpb.spec.rules import PrimaryKey, Sql, Unique
 from dpb.spec.shapes import Constant, fields_of
 
 # A literal, a quoted name, a comment, or any other single character.
@@ -55,6 +55,20 @@ def for_runtime(sql: str) -> str:
 @cache
 def own_statement(macro: str) -> str:
     return for_runtime(macros()[macro](slot("home"), slot("input")))
+
+
+def audit_statements(check: Check, dialect: str) -> dict[str, str]:
+    """A rule's item in the table's one scan, or else its own count, after any cheaper proofs that it holds."""
+    kind, rule = check.rule.kind, rule_arguments(check, dialect)
+    if f"{kind}_condition" in macros().sources:
+        return {"scan": for_runtime(macros()["count_in_scan"](kind, rule))}
+    proofs = []
+    if isinstance(check.rule, Unique | PrimaryKey):
+        key, no_nulls = (rule["columns"], True) if rule["columns"] else ([rule["column"]], False)
+        proofs = [macros()[proof](rule, key, no_nulls) for proof in ("proof_by_bitmap", "proof_by_hash")]
+    statements = {f"proof {number}": proof for number, proof in enumerate(filter(None, proofs), 1)}
+    statements["count"] = macros()["count_breaking_rows"](kind, rule)
+    return {part: for_runtime(sql) for part, sql in statements.items()}
 
 
 def rule_arguments(check: Check, dialect: str, column: Callable[[str], str] = sql_name) -> dict[str, Any]:

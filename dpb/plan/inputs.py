@@ -105,6 +105,9 @@ class Inputs:
             return listed[0]
         return None
 
+    def view_of(self, consumer: str, read: Read) -> View | None:
+        return self.by_label.get(read.view or "") if read.source else self.views.get((consumer, read.table))
+
     def producers(self, consumer: str) -> list[str]:
         return sorted({one.port.product for one in self.of[consumer].values()})
 

@@ -1,5 +1,6 @@
 """The Plan: all that is decided, and nothing of how it is written down."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from dpb.dbt.manifest import Manifest, Node
@@ -57,6 +58,10 @@ class Port(NamedTuple):
     at: Position
     spec: Output
     views: tuple[View, ...]
+    consumers: tuple[str, ...] = ()
+    readers: tuple[str, ...] = ()  # its own, and the roles of its consumers
+    unmasked_roles: tuple[str, ...] = ()
+    consumer_views: Mapping[str, list[str]] = {}  # product -> its dbt views that select from the port
 
 
 class Input(NamedTuple):
@@ -142,6 +147,3 @@ class Plan(NamedTuple):
     @property
     def ports(self) -> dict[str, Port]:
         return {name: port for product in self.products.values() for name, port in product.ports.items()}
-
-    def consumers(self, port: str) -> list[ProductPlan]:
-        return [product for product in self.products.values() if port in product.inputs]

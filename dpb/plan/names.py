@@ -72,6 +72,8 @@ def check_names(project: Project, problems: Problems) -> None:
     for product in project.products.values():
         for schema in (private_schema(product.name), dpb_schema(product.name)):
             claim(schema, f"a schema of the product {product.name}", product.at)
+        if product.file.role:
+            check_length(product.file.role, product.file.role.at, project, problems)
         for table in product.python_tables:
             check_length(table.name, table.at, project, problems)
             if not re.fullmatch(r"\w[\w.-]{0,200}", table.name) or re.fullmatch(r"dbt(_\d+)?", table.name):

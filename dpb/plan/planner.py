@@ -9,9 +9,11 @@ from dpb.plan.graph import Graph
 from dpb.plan.inputs import Inputs
 from dpb.plan.model import Plan, ProductPlan, Table
 from dpb.plan.names import check_names
+from dpb.plan.other_adapters import refuse_on_other_adapters
 from dpb.plan.ownership import plan_ownership
 from dpb.plan.pii import check_pii_reads, plan_pii
 from dpb.plan.ports import plan_ports
+from dpb.plan.readers import with_readers
 from dpb.plan.schedule import plan_schedule
 from dpb.plan.stages import Work, plan_stages, stage_numbers
 from dpb.plan.tables import Tables
@@ -40,19 +42,22 @@ def make_plan(project: Project, manifest: Manifest, problems: Problems) -> Plan:
             inputs.add_audit(check)
     placement = place_tests(graph, ownership, tables, inputs, checks)
     order = inputs.order()
+    ports = with_readers(ports, project, graph, tables, inputs)
 
     products = {}
     for name in order:
         spec, own = project.products[name], tables.of(name)
         own_ports = {port: ports[port] for port in map(str, spec.file.outputs) if ports[port].product == name}
         by_id = {table.id: table for table in own.values()}
-        work = Work(name, by_id, needs, tuple(checks_of[name]), placement.tests[name], own_ports)
+        work = Work(
+            name, spec.settings, by_id, needs, tuple(checks_of[name]), placement.tests[name], own_ports
+        )
         schedule = plan_schedule(spec, inputs.of[name], problems)
         if not own and not problems.errors:
             problems.warn(spec.at, f"{name} has no tables; add dbt.select, or a table file with a build")
         if (numbers := stage_numbers(work, graph, problems)) is not None:
             stages = plan_stages(work, numbers, graph, inputs, placement)
-            tasks, passed_by = plan_tasks(work, stages, spec.settings, graph)
+            tasks, passed_by = plan_tasks(work, stages, graph)
             upstream = tuple(filter(inputs.upstream(name).__contains__, order))
             own_inputs = {str(port): one for port, one in sorted(inputs.of[name].items())}
             products[name] = ProductPlan(
@@ -70,8 +75,11 @@ def make_plan(project: Project, manifest: Manifest, problems: Problems) -> Plan:
 
     pii = plan_pii(graph, tables, inputs, needs, problems)
     check_pii_reads(graph, inputs, placement, checks, pii, problems)
+    plan = Plan(project, manifest, products, graph.python_sources, pii)
+    if project.settings.warehouse == "other":
+        refuse_on_other_adapters(plan, graph, problems)
     problems.stop_on_errors()
-    return Plan(project, manifest, products, graph.python_sources, pii)
+    return plan
 
 
 def plan_needs(tables: Tables) -> dict[str, tuple[Table, ...]]:

@@ -24,6 +24,8 @@ def plan_ports(project: Project, tables: Tables, problems: Problems) -> dict[str
                         view.at, f"the view {view.label} clashes with {rival.label}; rename one with as"
                     )
                 views.append(view)
+            for role in (*output.readers, *output.pii_readers):
+                check_length(role, role.at, project, problems)
             for reader in output.pii_products:
                 if reader not in project.products:
                     problems.error(

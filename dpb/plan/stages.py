@@ -10,12 +10,14 @@ from dpb.plan.graph import Graph, Read
 from dpb.plan.inputs import Inputs
 from dpb.plan.model import Check, DbtStage, Port, Table
 from dpb.plan.tests import Placement, Test
+from dpb.spec.settings import Settings
 
 
 class Work(NamedTuple):
     """All that one product builds and checks."""
 
     name: str
+    settings: Settings
     tables: dict[str, Table]  # by id
     needs: Mapping[str, tuple[Table, ...]]
     checks: tuple[Check, ...]
@@ -75,6 +77,7 @@ def plan_stages(
     for test in work.tests:
         tests[numbers[test.id]].append(test)
     watched = upstream_of_ports(work, numbers, graph)
+    reads_ports = work.settings.warehouse != "other"
 
     stages = []
     for number in range(1, max(numbers.values(), default=0) + 1):
@@ -106,7 +109,7 @@ def plan_stages(
                 ports={
                     read.table: inputs.views[work.name, read.table]
                     for read in sorted(reads, key=lambda read: read.table)
-                    if not read.source and (work.name, read.table) in inputs.views
+                    if not read.source and (work.name, read.table) in inputs.views and reads_ports
                 },
                 upstream_of_ports=tuple(roots),
                 marks={key: graph.marks[key] for key in sorted(graph.marked_among([*roots, *nodes]))},

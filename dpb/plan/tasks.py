@@ -6,13 +6,11 @@ from graphlib import TopologicalSorter
 from dpb.plan.graph import Graph
 from dpb.plan.model import DbtStage, Table, Task
 from dpb.plan.stages import Work
-from dpb.spec.settings import Settings
 
 
-def plan_tasks(
-    work: Work, stages: list[DbtStage], settings: Settings, graph: Graph
-) -> tuple[tuple[Task, ...], dict[str, str]]:
+def plan_tasks(work: Work, stages: list[DbtStage], graph: Graph) -> tuple[tuple[Task, ...], dict[str, str]]:
     """The tasks, in an order in which they can run, and which checks each table last if not its builder."""
+    settings = work.settings
     stage_ids = [f"build_dbt_{number}" if number > 1 else "build_dbt" for number in range(1, len(stages) + 1)]
     builder = {
         table.id: task for task, stage in zip(stage_ids, stages, strict=True) for table in stage.tables
@@ -45,7 +43,7 @@ def plan_tasks(
         above = {ready[key] for key in reads if key in ready} | set(stage_ids[:number][-1:])
         tasks.append(Task(task, "build_dbt", settings, tuple(sorted(above - {task})), stage=stage))
 
-    if work.ports:
+    if work.ports and settings.warehouse != "other":
         tasks.append(Task("apply_access", "apply_access", settings, tuple(task.id for task in tasks)))
     tasks.append(Task("publish_outputs", "publish_outputs", settings, tuple(task.id for task in tasks)))
     passed_by = {

@@ -120,7 +120,7 @@ def port_facts(plan: Plan, port: Port) -> Facts:
         "readers": list(port.spec.readers),
         "pii_readers": list(port.spec.pii_readers),
         "pii_products": list(port.spec.pii_products),
-        "consumers": [product.name for product in plan.consumers(port.name)],
+        "consumers": list(port.consumers),
         "views": [
             {
                 "name": view.name,

@@ -1,32 +1,33 @@
 """The step `audit_<table>`: count the rows that break each rule."""
 
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext, suppress
+
 from dpb.runtime.builds import built_relations, input_relations, open_records, record_checks
 from dpb.runtime.product import AuditSpec, RuleSpec
-from dpb.runtime.reporting import TaskError, counted
+from dpb.runtime.reporting import TaskError, counted, first_line
 from dpb.runtime.run import Run
 from dpb.runtime.warehouse import Session
 
+RULES_PER_SCAN = 200
 
-def step_audit_table(spec: AuditSpec, run: Run) -> dict[str, int] | None:
+
+def step_audit_table(spec: AuditSpec, run: Run) -> dict[str, int | str] | None:
     if run.options.access_only:
         return None
     with run.warehouse.turn(run.product["dpb_schema"], run.task), run.warehouse.session() as session:
         open_records(session, run)
         record_checks(session, run, "built")
-        audit = Audit(spec, run, session)
-        counts, failures = {}, []
+        counts, failures = Audit(spec, run, session).counts(), []
         for rule in spec["rules"]:
             subject = ".".join(filter(None, (spec["table"], rule.get("column"))))
-            title = f"{rule['name']} ({rule['rule']} on {subject})"
-            try:
-                count = counts[rule["name"]] = audit.count(rule)
-            except TaskError as error:
-                failures.append(f"{title} could not run: {error}")
-                continue
-            if count and rule["severity"] == "error":
-                failures.append(f"{title} is broken by {counted(count, 'row')}")
+            title, count = f"{rule['name']} ({rule['rule']} on {subject})", counts[rule["name"]]
+            if isinstance(count, str):
+                failures.append(f"{title} could not run: {count}")
             elif count:
-                run.log.warning(f"{title} is broken by {counted(count, 'row')}")
+                report = failures.append if rule["severity"] == "error" else run.log.warning
+                report(f"{title} is broken by {counted(count, 'row')}")
         if failures:
             raise TaskError("\n  ".join([f"{spec['table']} failed its audit:", *failures]))
         record_checks(session, run, "passed")
@@ -36,25 +37,53 @@ def step_audit_table(spec: AuditSpec, run: Run) -> dict[str, int] | None:
 
 class Audit:
     def __init__(self, spec: AuditSpec, run: Run, session: Session) -> None:
-        self.spec, self.run, self.session = spec, run, session
+        self.table, self.rules, self.run, self.session = spec["table"], spec["rules"], run, session
         inputs = input_relations(session, run)
-        others = [rule["to"] for rule in spec["rules"] if "to" in rule and rule["to"] not in inputs]
-        self.relations = inputs | built_relations(session, run, [spec["table"], *others])
+        others = [rule["to"] for rule in self.rules if "to" in rule and rule["to"] not in inputs]
+        self.relations = inputs | built_relations(session, run, [self.table, *others])
 
-    def count(self, rule: RuleSpec) -> int:
-        table = self.spec["table"]
-        sql = self.run.sql[f"{table}: {rule['name']}"].format(
-            this=self.relations[table], to=self.relations[rule.get("to", table)]
-        )
+    def sql(self, rule: RuleSpec, part: str) -> str:
+        """The rule's `count`, its item in a `scan`, or a `proof` that it holds. Empty if it has none."""
+        text = self.run.sql.get(f"{self.table}: {rule['name']}: {part}", "")
+        return text.format(this=self.relations[self.table], to=self.relations[rule.get("to", self.table)])
+
+    def counts(self) -> dict[str, int | str]:
+        """For each rule, the rows that break it, or why it could not run."""
+        scanned = [rule for rule in self.rules if self.sql(rule, "scan")]
+        batches = [
+            scanned[start : start + RULES_PER_SCAN] for start in range(0, len(scanned), RULES_PER_SCAN)
+        ]
+        batches += [[rule] for rule in self.rules if not self.sql(rule, "scan")]
+        at_once = min(self.run.warehouse.tasks_at_once, len(batches))
+
+        def count(batch: Sequence[RuleSpec]) -> dict[str, int | str]:
+            with self.run.warehouse.session() if at_once > 1 else nullcontext(self.session) as session:
+                return self.count_together(session, batch)
+
+        with ThreadPoolExecutor(at_once) as pool:
+            results = (pool.map if at_once > 1 else map)(count, batches)
+            return {name: result for batch in results for name, result in batch.items()}
+
+    def count_together(self, session: Session, rules: Sequence[RuleSpec]) -> dict[str, int | str]:
+        first = rules[0]
+        for proof in filter(None, (self.sql(first, "proof 1"), self.sql(first, "proof 2"))):
+            with suppress(self.run.warehouse.error):
+                if session.rows(proof)[0][0]:
+                    return {first["name"]: 0}
+                break
+        items = ",\n".join(self.sql(rule, "scan") for rule in rules)
+        sql = self.sql(first, "count") or f"select {items} from {self.relations[self.table]} as checked"
         try:
-            return int(self.session.rows(sql)[0][0])
+            return {rule["name"]: count for rule, count in zip(rules, session.rows(sql)[0], strict=True)}
         except self.run.warehouse.error as error:
-            raise TaskError(self.without_values(sql, error)) from None
+            if len(rules) == 1:
+                return {first["name"]: self.without_values(session, sql, error)}
+        return {name: count for rule in rules for name, count in self.count_together(session, [rule]).items()}
 
-    def without_values(self, sql: str, error: Exception) -> str:
+    def without_values(self, session: Session, sql: str, error: Exception) -> str:
         """An error that comes from a row may quote it. One that comes with no row read cannot."""
         try:
-            self.session.rows(f"select * from ({sql}\n) as audit limit 0")
+            session.rows(f"select * from ({sql}\n) as audit limit 0")
         except self.run.warehouse.error as mistake:
-            return str(mistake).splitlines()[0]
+            return first_line(mistake)
         return f"{type(error).__name__} while reading the rows (the message is withheld: it may quote one)"

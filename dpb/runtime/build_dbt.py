@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from dpb.runtime.dbt_program import call_dbt, parse_cache_folder
 from dpb.runtime.dbt_state import write_dbt_state
 from dpb.runtime.pii_marks import pii_marks
 from dpb.runtime.product import DbtSpec
-from dpb.runtime.reporting import TaskError, counted
+from dpb.runtime.reporting import TaskError, counted, first_line
 from dpb.runtime.run import Run
 from dpb.runtime.warehouse import Session
 
@@ -39,26 +39,50 @@ def build_and_record(spec: DbtSpec, run: Run) -> DbtOutcome:
             require_ports(spec, run, session)
             start_builds(session, run, spec["tables"])
         outcome = run_dbt_build(spec, run, session.database, lock)
-        if mismatch := warehouse.mismatch(outcome.target, run.root / run.product["dbt"]["project_dir"]):
-            raise TaskError(
-                f"dbt's profile points at another database than the connection "
-                f"{run.product['connection']}: {mismatch}. Make them the same."
-            )
-
-        builds = {}
-        for table, node_id in spec["tables"].items():
-            if outcome.results.get(node_id, {}).get("status") == "success":
-                node = outcome.nodes[node_id]
-                builds[table] = finished_build(
-                    *(run, table, (node["schema"], node["alias"]), node["checksum"]["checksum"]),
-                    passed=not outcome.failure,
-                    dbt_marks=pii_marks(node["columns"].values()),
-                ) | {"database": node["database"], "dbt_schema": outcome.target["schema"]}
+        built = {
+            table: outcome.nodes[node]
+            for table, node in spec["tables"].items()
+            if outcome.results.get(node, {}).get("status") == "success"
+        }
         with warehouse.session() as session:
-            record_builds(session, run, builds)
+            require_same_database(run, session, outcome.target, built.values())
+            record_builds(
+                session, run, {table: dbt_build(run, table, node, outcome) for table, node in built.items()}
+            )
             if not outcome.failure:
                 record_checks(session, run, "passed")
     return outcome
+
+
+def dbt_build(run: Run, table: str, node: Mapping[str, Any], outcome: DbtOutcome) -> dict[str, Any]:
+    place, code, marks = (
+        (node["schema"], node["alias"]),
+        node["checksum"]["checksum"],
+        pii_marks(node["columns"].values()),
+    )
+    return finished_build(run, table, place, code, not outcome.failure, marks) | {
+        "database": node["database"],
+        "dbt_schema": outcome.target["schema"],
+        "materialized": node["config"]["materialized"],
+        "unique_key": node["config"].get("unique_key"),
+    }
+
+
+def require_same_database(
+    run: Run, session: Session, target: Mapping[str, str], built: Iterable[Mapping[str, Any]]
+) -> None:
+    replaced = [
+        (node["schema"], node["alias"])
+        for node in built
+        if node["config"]["materialized"] in ("table", "view")
+    ]
+    if mismatch := run.warehouse.mismatch(
+        session, target, run.root / run.product["dbt"]["project_dir"], replaced
+    ):
+        raise TaskError(
+            f"dbt's profile points at another database than the connection {run.product['connection']}: "
+            f"{mismatch}. Make them the same."
+        )
 
 
 def require_ports(spec: DbtSpec, run: Run, session: Session) -> None:
@@ -69,7 +93,7 @@ def require_ports(spec: DbtSpec, run: Run, session: Session) -> None:
         except run.warehouse.error as error:
             raise TaskError(
                 f"cannot read the input {name}; run the product that publishes it first (--upstream "
-                f"does). The warehouse says: {str(error).splitlines()[0]}"
+                f"does). The warehouse says: {first_line(error)}"
             ) from None
 
 

@@ -8,8 +8,16 @@ from contextlib import ExitStack, closing
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from dpb.runtime.builds import built_relations, finished_build, input_relations, record_builds, start_builds
+from dpb.runtime.builds import (
+    built_relations,
+    create_schema,
+    finished_build,
+    input_relations,
+    record_builds,
+    start_builds,
+)
 from dpb.runtime.product import BuildSpec
+from dpb.runtime.quoting import sql_name
 from dpb.runtime.reporting import TaskError, listed
 from dpb.runtime.run import Run
 from dpb.runtime.user_code import user_function
@@ -33,28 +41,42 @@ class BuildContext(NamedTuple):
 def step_build_table(spec: BuildSpec, run: Run) -> None:
     if run.options.access_only:
         return
-    table, schema, warehouse = spec["table"], run.product["private_schema"], run.warehouse
-    with warehouse.turn(run.product["dpb_schema"], run.task):
-        with warehouse.session() as session:
+    table, schema = spec["table"], run.product["private_schema"]
+    if not run.connection:
+        inputs = {name: sql_name(schema, name) for name in spec["needs"]}
+        call_function(spec, run, sql_name(schema, table), inputs)
+        return
+
+    with run.warehouse.turn(run.product["dpb_schema"], run.task):
+        with run.warehouse.session() as session:
             start_builds(session, run, [table])
-            session.call(run.sql["create_schema"], schema)
+            create_schema(session, run, schema)
             inputs = built_relations(session, run, spec["needs"]) | input_relations(session, run)
             relation = session.relation(schema, table)
-
-        with user_function(run.root, spec["file"], spec["function"]) as function, ExitStack() as opened:
-            arguments = json.loads(json.dumps(spec["params"]))  # a copy, which the function may change
-            if "context" in inspect.signature(function).parameters:
-                arguments["context"] = BuildContext(
-                    *(schema, table, relation, inputs, None, {}, run.id, run.logical_date),
-                    connect=lambda: opened.enter_context(closing(warehouse.connect())),
-                )
-            function(**arguments)
-
+        call_function(spec, run, relation, inputs)
         code = hashlib.sha256((run.root / spec["file"]).read_bytes() + json.dumps(spec).encode()).hexdigest()
-        with warehouse.session() as session:
+        with run.warehouse.session() as session:
             check_table(spec, run, session, relation)
             record_builds(session, run, {table: finished_build(run, table, (schema, table), code, True, {})})
     run.log.info(f"built {schema}.{table}")
+
+
+def call_function(spec: BuildSpec, run: Run, relation: str, inputs: Mapping[str, str]) -> None:
+    with user_function(run.root, spec["file"], spec["function"]) as function, ExitStack() as opened:
+        arguments = json.loads(json.dumps(spec["params"]))  # a copy, which the function may change
+        if "context" in inspect.signature(function).parameters:
+            arguments["context"] = BuildContext(
+                schema=run.product["private_schema"],
+                table=spec["table"],
+                relation=relation,
+                inputs=inputs,
+                instance=None,
+                attrs={},
+                run_id=run.id,
+                logical_date=run.logical_date,
+                connect=lambda: opened.enter_context(closing(run.warehouse.connect())),
+            )
+        function(**arguments)
 
 
 def check_table(spec: BuildSpec, run: Run, session: Session, relation: str) -> None:

@@ -4,18 +4,30 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from dpb.runtime.product import Marks
-from dpb.runtime.reporting import TaskError
+from dpb.runtime.reporting import TaskError, first_line
 from dpb.runtime.run import Run
 from dpb.runtime.warehouse import Session
 
-RECORDS_FORMAT = 1
+
+def create_schema(session: Session, run: Run, schema: str) -> None:
+    try:
+        session.call(run.sql["create_schema"], schema, {"schema": schema})
+    except run.warehouse.error as error:
+        raise TaskError(f"this run may not touch {run.product['name']}: {first_line(error)}") from None
 
 
-def open_records(session: Session, run: Run) -> None:
+def open_records(session: Session, run: Run, publishing: Iterable[str] = ()) -> None:
+    """Fails if someone else publishes the product, or if the tables for `publishing` come from elsewhere."""
     home = run.product["dpb_schema"]
-    [(newest,)] = session.call(run.sql["open_records"], home)
-    if newest and newest > RECORDS_FORMAT:
-        raise TaskError(f"the schema {home} was written by a newer dpb; upgrade, and run dpb generate")
+    request = {
+        "dbt_schema": run.product.get("dbt_schema"),
+        "tables": dict.fromkeys(publishing),
+        "take_over": run.options.take_over,
+    }
+    with session.transaction():
+        create_schema(session, run, home)
+        for (reason,) in session.call(run.sql["open_records"], home, request):
+            raise TaskError(f"this run may not touch {run.product['name']}: {reason}")
 
 
 def record_builds(session: Session, run: Run, builds: Mapping[str, Mapping[str, Any]]) -> None:

@@ -63,7 +63,8 @@ def call_dbt(
     if settings["vars"]:
         arguments += ["--vars", json.dumps(settings["vars"], ensure_ascii=False)]
     ours = {f"{prefix}_{flag}" for prefix in ("DBT", "DBT_ENGINE") for flag in DBT_FLAGS_OF_OURS}
-    environment = {name: value for name, value in os.environ.items() if name not in ours} | settings["env"]
+    environment = {name: value for name, value in os.environ.items() if name not in ours}
+    environment |= settings["env"] | {"DPB_TASK": "1"}  # which keeps the macro dpb.publish idle
 
     # dbt rewrites its cache in place, and the file holds absolute paths: copy it in, rename it back.
     key = json.dumps([str(project), settings["target"], settings["vars"], settings["env"]], sort_keys=True)

@@ -3,13 +3,18 @@
 import fcntl
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from dpb.runtime.reporting import Log, TaskError
 from dpb.runtime.warehouse import Session, Warehouse
+
+
+class DuckDBSession(Session):
+    def relation(self, *parts: str) -> str:
+        return super().relation(self.database, *parts)  # or a schema named like the file is ambiguous
 
 
 class DuckDB(Warehouse):
@@ -66,7 +71,7 @@ class DuckDB(Warehouse):
     @contextmanager
     def session(self) -> Iterator[Session]:
         with closing(self.connect()) as connection:
-            yield Session(connection)
+            yield DuckDBSession(connection)
 
     @contextmanager
     def turn(self, home: str, task: str | None) -> Iterator[tuple[int, ...]]:
@@ -82,19 +87,14 @@ class DuckDB(Warehouse):
         finally:
             os.close(lock)
 
-    def mismatch(self, dbt_target: Mapping[str, str], project_dir: Path) -> str | None:
+    def mismatch(
+        self,
+        session: Session,
+        dbt_target: Mapping[str, str],
+        project_dir: Path,
+        replaced: Sequence[Sequence[str]],
+    ) -> str | None:
         theirs = dbt_target["path"]
         if theirs and (project_dir / Path(theirs).expanduser()).resolve() == self.path:
             return None
         return f"dbt wrote to {theirs or dbt_target['type']}, and the connection is to {self.path}"
-
-    def publish(self, session: Session, sql: str, home: str, request: Mapping[str, Any]) -> None:
-        with session.transaction():
-            steps = session.call(sql, home, request)
-            if refusals := [failure for statement, failure in steps if statement is None]:
-                raise TaskError("\n".join(refusals))
-            for statement, failure in steps:
-                try:
-                    session.rows(statement)
-                except self.error as error:
-                    raise TaskError(f"{failure}: {str(error).splitlines()[0]}") from None

@@ -24,6 +24,7 @@ class Port(TypedDict):
     readers: NotRequired[list[str]]
     pii_readers: NotRequired[list[str]]
     unmasked_roles: NotRequired[list[str]]  # of the products that read the copies
+    consumer_views: NotRequired[dict[str, list[str]]]  # product -> its dbt views on this port
 
 
 class BuildSpec(TypedDict):
@@ -79,6 +80,7 @@ class Product(TypedDict):
     connection: str
     private_schema: str
     dpb_schema: str
+    dbt_schema: NotRequired[str]  # only `dpb run` knows it before dbt has run
     upstream: NotRequired[list[str]]  # products, in the order that they run
     inputs: dict[str, Location]  # by `port.table`
     passed_by: dict[str, str]  # table -> the task that checks it last, if not the one that builds it

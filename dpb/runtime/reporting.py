@@ -22,3 +22,7 @@ def listed(names: Iterable[str], most: int = 10) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]

@@ -2,8 +2,8 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -18,13 +18,15 @@ class Session:
         self.cursor = cursor
         self.database: str = self.rows("select current_database()")[0][0]
 
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+    def execute(self, sql: str) -> None:
         self.cursor.execute(sql)
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        self.execute(sql)
         return list(self.cursor.fetchall()) if self.cursor.description else []
 
     def relation(self, *parts: str) -> str:
-        # With the database, since DuckDB cannot tell a schema from a file of the same name.
-        return sql_name(self.database, *parts)
+        return sql_name(*parts)
 
     def call(self, sql: str, home: str, given: object = None) -> list[tuple[Any, ...]]:
         """Run one of dpb's own statements, on the schema `home`, with its input as JSON."""
@@ -41,7 +43,8 @@ class Session:
         try:
             yield
         except Exception:
-            self.rows("rollback")
+            with suppress(Exception):  # a lost connection has rolled back, and the first error says why
+                self.rows("rollback")
             raise
         self.rows("commit")
 
@@ -75,9 +78,11 @@ class Warehouse(ABC):
         """
 
     @abstractmethod
-    def mismatch(self, dbt_target: Mapping[str, str], project_dir: Path) -> str | None:
-        """Say how dbt's target differs from this warehouse, if it does."""
-
-    @abstractmethod
-    def publish(self, session: Session, sql: str, home: str, request: Mapping[str, Any]) -> None:
-        """Run the publishing SQL as one transaction."""
+    def mismatch(
+        self,
+        session: Session,
+        dbt_target: Mapping[str, str],
+        project_dir: Path,
+        replaced: Sequence[Sequence[str]],
+    ) -> str | None:
+        """Say how dbt's target differs from this warehouse, if it does. In this turn dbt has `replaced` tables."""

@@ -3,13 +3,8 @@
   `input` is JSON, as a SQL literal.
 #}
 
-{% macro create_schema(home, input) -%}
-create schema if not exists {{ home }}
-{%- endmacro %}
-
-
+{# Returns why this run may not touch the product, if it may not. #}
 {% macro open_records(home, input) -%}
-create schema if not exists {{ home }};
 create table if not exists {{ home }}._dpb_builds (
     format_version integer not null default 1,
     table_name text not null,
@@ -20,6 +15,8 @@ create table if not exists {{ home }}._dpb_builds (
     schema_name text,
     identifier text,
     dbt_schema text,
+    materialized text,
+    unique_key text,
     pii_columns text,  -- a JSON list: masked, if the table has them
     marked_columns text,  -- a JSON list: its own marks, which it must have
     updated_at timestamptz not null default current_timestamp
@@ -29,12 +26,36 @@ create table if not exists {{ home }}._dpb_views (
     view_name text not null,
     table_name text not null,
     copy_name text not null,
-    masked_columns text not null,  -- a JSON list
+    view_columns text not null,  -- a JSON list of name, from (the table's column, in lower case) and masked
+    pii_readers text not null,  -- a JSON list
     row_count bigint,
     run_id text not null,
     published_at timestamptz not null default current_timestamp
 );
-select max(format_version) from {{ home }}._dpb_builds
+create table if not exists {{ home }}._dpb_publisher (user_name text not null, dbt_schema text);
+
+with request as (select cast({{ input }} as json) as given),
+dbt_schemas as (
+    select given->>'dbt_schema' as dbt_schema from request
+    union
+    select dbt_schema from {{ home }}._dpb_builds, request, json_each(given->'tables') as wanted
+    where table_name = wanted.key
+)
+select 'its schema was written by a newer dpb; upgrade, and run dpb generate'
+from {{ home }}._dpb_builds where format_version > 1
+union
+select 'it is published by the user ' || user_name
+       || coalesce(' from the dbt schema ' || publisher.dbt_schema, '') || ', and this run is by ' || current_user
+       || coalesce(' from ' || ours.dbt_schema, '') || '. {{ dpb.take_over_advice() }}'
+from {{ home }}._dpb_publisher as publisher
+cross join request
+left join dbt_schemas as ours on ours.dbt_schema <> publisher.dbt_schema
+where (given->>'take_over') <> 'true' and (user_name <> current_user or ours.dbt_schema is not null)
+{%- endmacro %}
+
+
+{% macro take_over_advice() -%}
+To develop, use a database of your own. To move the product for good, run it once with take_over (--take-over).
 {%- endmacro %}
 
 
@@ -42,11 +63,11 @@ select max(format_version) from {{ home }}._dpb_builds
 delete from {{ home }}._dpb_builds where table_name in (select key from json_each({{ input }}));
 insert into {{ home }}._dpb_builds (
     table_name, state, run_id, code, database_name, schema_name, identifier, dbt_schema,
-    pii_columns, marked_columns
+    materialized, unique_key, pii_columns, marked_columns
 )
 select key, value->>'state', value->>'run_id', value->>'code',
        coalesce(value->>'database', current_database()), value->>'schema', value->>'identifier',
-       value->>'dbt_schema', value->>'pii', value->>'marked'
+       value->>'dbt_schema', value->>'materialized', value->>'unique_key', value->>'pii', value->>'marked'
 from json_each({{ input }})
 {%- endmacro %}
 
@@ -57,4 +78,32 @@ update {{ home }}._dpb_builds
 set state = (checked.value->>'state'), updated_at = current_timestamp
 from json_each({{ input }}) as checked
 where table_name = checked.key and run_id = (checked.value->>'run_id') and state <> 'building'
+{%- endmacro %}
+
+
+{# Returns why the tables may not be published, if they may not. #}
+{% macro unpassed_builds(home, input) -%}
+with request as (select cast({{ input }} as json) as given),
+builds as (
+    select wanted.key as name, state, run_id, given
+    from request
+    cross join json_each(given->'tables') as wanted
+    left join {{ home }}._dpb_builds on table_name = wanted.key
+)
+select 'the table ' || name || ' has not passed its checks: it is ' || coalesce(state, 'not built')
+       || coalesce(' in the run ' || run_id, '') || '. Run the whole product.'
+from builds where state is distinct from 'passed'
+union all
+select 'the tables were built by different runs (' || string_agg(distinct run_id, ', ') || '). Run the whole product.'
+from builds where (given->>'one_run') = 'true'
+having count(distinct run_id) > 1 and bool_and(state = 'passed')
+{%- endmacro %}
+
+
+{# Part of the transaction that publishes. #}
+{% macro record_publisher(home, input) -%}
+delete from {{ home }}._dpb_publisher;
+insert into {{ home }}._dpb_publisher
+select current_user, max(dbt_schema)
+from {{ home }}._dpb_builds where table_name in (select key from json_each(cast({{ input }} as json)->'tables'))
 {%- endmacro %}

@@ -23,6 +23,14 @@ select count(*) from (
 {%- endmacro %}
 
 
+{# One item of a select list, so that one scan serves many rules. #}
+{% macro count_in_scan(kind, rule) -%}
+{% set condition = dpb[kind ~ '_condition'](rule) -%}
+count(*) filter (where {% if rule.where %}case when {{ rule.where }}
+then {{ condition }} end{% else %}{{ condition }}{% endif %})
+{%- endmacro %}
+
+
 {# The user's SQL ends a line, since it may end in a comment. #}
 {% macro checked_rows(rule) -%}
 {% if rule.where -%}

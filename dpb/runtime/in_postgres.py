@@ -1,0 +1,100 @@
+"""Postgres: many writers, who take turns on advisory locks."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from dpb.runtime.quoting import sql_name, sql_text
+from dpb.runtime.reporting import Log, TaskError
+from dpb.runtime.warehouse import Session, Warehouse
+
+# The last has the server drop a query whose client was killed. Before Postgres 14 it does not exist.
+POSTGRES_SETTINGS = """
+select set_config(name, value, false)
+from (values ('standard_conforming_strings', 'on'), ('default_transaction_isolation', 'read committed'),
+             ('client_connection_check_interval', '1s')) as ours (name, value)
+where current_setting(name, true) is not null
+"""
+
+
+class PostgresSession(Session):
+    def execute(self, sql: str) -> None:
+        self.cursor.execute(sql)
+        while self.cursor.nextset():  # on to the result of the last statement
+            pass
+
+
+class Postgres(Warehouse):
+    driver = "psycopg"
+    tasks_at_once = 4
+
+    def __init__(self, open_connection: Callable[[], Any], log: Log) -> None:
+        import psycopg
+
+        self.open_connection = open_connection
+        self.log = log
+        self.error = psycopg.Error
+        self.first_transaction = 0
+
+    @classmethod
+    def from_url(cls, url: str, log: Log) -> Self:
+        import psycopg
+
+        if not url.startswith(("postgresql://", "postgres://")):
+            raise TaskError(
+                "this file was generated for Postgres, so its connection must be postgresql://..."
+            )
+        try:
+            psycopg.conninfo.conninfo_to_dict(url)
+        except psycopg.Error:  # whose message may quote the password
+            raise TaskError("the connection is no valid URL; percent-encode the user and password") from None
+        return cls(lambda: psycopg.connect(url, fallback_application_name="dpb"), log)
+
+    @classmethod
+    def from_hook(cls, hook: Any, log: Log) -> Self:
+        if hook.conn_type != "postgres":
+            raise TaskError(f"this DAG was generated for Postgres, but its connection is {hook.conn_type}")
+        return cls(hook.get_conn, log)
+
+    def connect(self) -> Any:
+        return self.open_connection()
+
+    @contextmanager
+    def session(self) -> Iterator[Session]:
+        from psycopg.rows import tuple_row
+
+        with closing(self.connect()) as connection:
+            connection.autocommit, connection.prepare_threshold = True, None
+            session = PostgresSession(connection.cursor(row_factory=tuple_row))
+            session.rows(POSTGRES_SETTINGS)
+            yield session
+
+    @contextmanager
+    def turn(self, home: str, task: str | None) -> Iterator[tuple[int, ...]]:
+        locks = [("_shared", f"dpb {home}"), ("", f"dpb {home} {task}")] if task else [("", f"dpb {home}")]
+        with self.session() as session:  # the locks end with it
+            for kind, name in locks:
+                key = f"hashtextextended({sql_text(name)}, 0)"
+                if not session.rows(f"select pg_try_advisory_lock{kind}({key})")[0][0]:
+                    self.log.info("waiting for another run of this product")
+                    session.rows(f"select pg_advisory_lock{kind}({key})")
+            [(self.first_transaction,)] = session.rows("select txid_current() % 4294967296")
+            yield ()
+
+    def mismatch(
+        self,
+        session: Session,
+        dbt_target: Mapping[str, str],
+        project_dir: Path,
+        replaced: Sequence[Sequence[str]],
+    ) -> str | None:
+        if dbt_target["type"] != "postgres" or dbt_target["database"] != session.database:
+            return f"dbt wrote to {dbt_target['database']}, and the connection is to {session.database}"
+        # Two servers may each have a database of that name, and one server may go by many names.
+        if replaced:
+            names = ", ".join(f"to_regclass({sql_text(sql_name(*place))})" for place in replaced[:100])
+            since = f"age('{self.first_transaction}'::xid)"
+            if not session.rows(f"select 1 from pg_class where oid in ({names}) and age(xmin) <= {since}"):
+                return f"dbt has just built {'.'.join(replaced[0])}, but not on the connection's server"
+        return None

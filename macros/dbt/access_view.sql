@@ -1,0 +1,77 @@
+{# A model's whole body: the relation's columns, with those that are PII masked. #}
+{% macro access_view(relation, columns=none, pii=[], pii_readers=[]) -%}
+    {%- if not execute -%}{% do return('select * from ' ~ relation) %}{%- endif -%}
+    {%- do dpb.require_warehouse('dpb.access_view') -%}
+    {%- set real = dpb.real_columns(relation) -%}
+    {%- set marks = dpb.marks_behind(relation) -%}
+    {%- set own = dpb.marked_columns(dpb.pii_marks(model)) -%}
+    {%- set required = dpb.as_list(pii) | map('lower') | list + marks.own -%}
+
+    {%- set picks = [] -%}
+    {%- for pick in dpb.as_list(columns) if columns else real | map(attribute='name') -%}
+        {%- do picks.append({'name': pick} if pick is string else pick) -%}
+    {%- endfor -%}
+    {%- set known = real | map(attribute='name') | map('lower') | list -%}
+    {%- for name in required + picks | map(attribute='name') | list if name | lower not in known -%}
+        {%- do exceptions.raise_compiler_error('dpb.access_view: ' ~ relation ~ ' has no column ' ~ name
+            ~ ('. It is marked as PII; if it was renamed, move the mark.' if name in required else '')) -%}
+    {%- endfor -%}
+
+    {%- set readers = 'array[' ~ dpb.sql_texts(dpb.as_list(pii_readers)) | join(', ') ~ ']' -%}
+select
+    {%- for pick in picks %}
+    {%- set column = real | selectattr('name', 'eq', pick.name) | first or real[known.index(pick.name | lower)] %}
+    {%- set shown_as, quoted = pick.get('as') or column.name, dpb.sql_name(column.name) %}
+    {% if column.name | lower not in required + marks.inherited + own and shown_as | lower not in own -%}
+        {{ quoted }}
+    {%- elif target.type == 'postgres' -%}
+        {{ dpb.postgres_mask(quoted, column.type, column.is_domain, readers) }}
+    {%- else -%}
+        {{ dpb.duckdb_mask(quoted) }}
+    {%- endif %} as {{ dpb.sql_name(shown_as) }}{{ ',' if not loop.last }}
+    {%- endfor %}
+from {{ relation }}
+{%- endmacro %}
+
+
+{% macro real_columns(relation) %}
+    {% set columns = [] %}
+    {% if target.type == 'postgres' %}
+        {% set name = dpb.sql_text(relation.include(database=false)) %}
+        {% for row in run_query(dpb.postgres_columns('to_regclass(' ~ name ~ ')') ~ ' order by attnum') %}
+            {% do columns.append({'name': row['name'], 'type': row['type'], 'is_domain': row['is_domain']}) %}
+        {% endfor %}
+    {% else %}
+        {% for column in adapter.get_columns_in_relation(relation) %}
+            {% do columns.append({'name': column.name}) %}
+        {% endfor %}
+    {% endif %}
+    {% if not columns and flags.WHICH in ('run', 'build') %}
+        {% do exceptions.raise_compiler_error('dpb.access_view: ' ~ relation ~ ' is not a table or view that exists') %}
+    {% endif %}
+    {% do return(columns) %}
+{% endmacro %}
+
+
+{# The relation's own marks, and those of its ancestors that no `pii: false` on the relation clears. #}
+{% macro marks_behind(relation) %}
+    {% set pending, own, inherited = [], {}, [] %}
+    {% for id in model.depends_on.nodes %}
+        {% set node = graph.nodes.get(id) or graph.sources.get(id) %}
+        {# Under --defer the schema may differ, so the name alone decides. #}
+        {% if node and (node.get('identifier') or node.alias) == relation.identifier %}
+            {% do own.update(dpb.pii_marks(node)) %}
+            {% do pending.append(id) %}
+            {% for product in (context.get('dpb_products') and dpb_products() or {}).values() %}
+                {% for stage in product.dbt %}{% for table, table_id in stage.tables.items() if table_id == id %}
+                    {% do own.update(product.marks.get(table, {})) %}
+                    {% do inherited.extend(product.pii.get(table, [])) %}
+                {% endfor %}{% endfor %}
+            {% endfor %}
+        {% endif %}
+    {% endfor %}
+    {% for node in dpb.with_ancestors(pending) %}
+        {% do inherited.extend(dpb.marked_columns(dpb.pii_marks(node))) %}
+    {% endfor %}
+    {% do return({'own': dpb.marked_columns(own), 'inherited': inherited | reject('in', own) | list}) %}
+{% endmacro %}
