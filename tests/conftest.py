@@ -7,7 +7,7 @@ import pytest
 from tests.support.airflow import Airflow
 from tests.support.repo import Repo
 
-pytest_plugins = ["tests.support.mall"]
+pytest_plugins = ["tests.support.mall", "tests.support.postgres"]
 
 os.environ |= {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

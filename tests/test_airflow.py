@@ -1,5 +1,6 @@
 """Generated DAGs, run by Airflow."""
 
+import json
 from decimal import Decimal
 
 
@@ -20,6 +21,21 @@ def test_the_example_runs_and_plain_dbt_still_builds_it(repo, airflow):
     under_dpb = repo.rows("from customer_value order by 1")
     repo.call("dbt", "build")
     assert repo.rows("from customer_value order by 1") == under_dpb
+
+
+def test_the_same_example_runs_on_postgres_by_changing_warehouse(postgres, airflow):
+    postgres.dpb("init")
+    postgres.edit("datapatchbay.yaml", "duckdb", "postgres")
+    postgres.write(
+        {"profiles.yml": json.dumps({"shop": {"target": "dev", "outputs": {"dev": postgres.output}}})}
+    )
+    postgres.dpb("generate")
+    runs, log = airflow.run(postgres, "customers", "orders", "marketing")
+    assert [run["state"] for run in runs] == ["success"] * 3, log[-6000:]
+    first = [
+        postgres.seen_by(role, "marketing_v1.customer_value") for role in ("analyst", "campaigns", "support")
+    ]
+    assert [rows and rows[0][:2] for rows in first] == [(1, None), (1, "customer1@example.com"), None]
 
 
 def test_clearing_yesterdays_apply_access_after_todays_failure_is_refused(repo, airflow):

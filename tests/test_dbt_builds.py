@@ -171,6 +171,7 @@ CHANGES = {
         {"models/s.yml": SCHEMA % ("people", "{name: mail, tags: [pii]}")},
         "no column mail",
     ),
+    "a new test of nothing": ({"tests/new.sql": "select 1"}, "test.shop.new"),
     "missing packages": ({"packages.yml": "packages: [{local: ../other}]"}, "run dbt deps"),
 }
 
@@ -195,7 +196,7 @@ def deployed(tmp_path_factory):
 @pytest.fixture
 def live(deployed):
     repo, files, database = deployed
-    for name in ("models/s.yml", "packages.yml"):
+    for name in ("models/s.yml", "packages.yml", "tests/new.sql"):
         (repo.root / name).unlink(missing_ok=True)
     repo.database.write_bytes(database)
     repo.write({name: content for name, content in files.items() if content})
@@ -216,6 +217,53 @@ def test_a_new_mark_on_a_port_table_holds_at_once(live):
         "p", DBT_EMPTY="true"
     )
     assert live.rows("from p_v1.people") == [(7, None, None)]
+
+
+def test_tests_that_the_environment_switches_off_fail_the_run(live):
+    assert "these tests did not run" in live.script("p", code=1, DBT_EXCLUDE_RESOURCE_TYPES="test").err
+
+
+def test_marks_on_a_struct_or_a_staging_model_hold_and_vars_are_literal(either):
+    marks = "{name: address.street, tags: [pii]}, {name: email, tags: [pii]}"
+    either.with_dbt(
+        {
+            "models/staged.sql": "select 'x' as address, 'a' as {{ var('column') }}, '{{ var('text') }}' as note",
+            "models/people.sql": "select * from {{ ref('staged') }}",
+            "models/s.yml": SCHEMA % ("staged", marks),
+            **product("p", "people", "people"),
+        }
+    )
+    either.dpb("run", "--vars", "{column: email, text: '{{ 6 * 7 }}'}")
+    assert either.rows("select * from p_v1.people") == [(None, None, "{{ 6 * 7 }}")]
+    assert "staged has no column email" in either.dpb("run", "--vars", "{column: mail, text: x}", code=1).err
+
+
+def test_on_another_adapter_dbt_builds_and_refs_read_in_place(repo, airflow):
+    repo.with_dbt(
+        {
+            "models/a.sql": "select 1 as id",
+            "models/b.sql": "select * from {{ ref('a') }}",
+            "dataproducts/b/build.py": "import pathlib\ndef note(context): pathlib.Path(__file__).with_name(context.table).touch()",
+            "dataproducts/b/tables/noted.yaml": "build: {entrypoint: 'build.py:note', needs: b}",
+            **product("a", "a", "a"),
+            **product("b", "b", "b"),
+        },
+        settings="warehouse: other\nconnection: none_such",
+    ).dpb("generate")
+    runs, _ = airflow.run(repo, "a", "b")
+    assert [run["assets"] for run in runs] == [["a_v1"], ["b_v1"]]
+    assert repo.rows("select table_schema, table_name from information_schema.tables order by 2") == [
+        ("main", "a"),
+        ("main", "b"),
+    ]
+    assert (repo.root / "dataproducts/b/noted").exists()
+
+
+def test_a_view_on_a_file_is_published_from_any_working_directory(repo):
+    view = "{{ config(materialized='view') }} select * from 'data/rates.csv'"
+    repo.with_dbt({"data/rates.csv": "rate\n2\n", "models/rates.sql": view, **product("p", "rates", "rates")})
+    repo.call("sh", "-c", "cd models && dpb run")
+    assert repo.rows("from p_v1.rates") == [(2,)]
 
 
 def test_a_profile_that_points_at_a_namesake_of_the_database_is_refused(live, tmp_path):

@@ -83,6 +83,24 @@ def test_a_model_reads_a_python_table_before_its_source_is_written(repo):
     assert repo.files() == before
 
 
+def test_a_stale_generated_test_does_not_lock_generate_out(repo):
+    repo.with_dbt(
+        {
+            "models/a.sql": "select 1 as id",
+            "models/s.yml": "groups: [{name: old, owner: {name: x}}]\nmodels: [{name: a, config: {group: old}}]",
+            "dataproducts/p/dataproduct.yaml": "dbt: {select: a}",
+            "dataproducts/p/tables/a.yaml": "rules: [{row_count: 1}]",
+        }
+    ).dpb("generate")
+    repo.edit("models/s.yml", "old", "new")
+    repo.dpb("generate")
+    assert 'group="new"' in repo.read("tests/dpb/p/dpb_a_row_count.sql")
+    assert (
+        "models/s.yml:3: dbt cannot"
+        in repo.write({"models/s.yml": "a: 1\n\n- b"}).dpb("generate", code=1).err
+    )
+
+
 def test_no_dbt_at_all_is_an_error_unless_a_manifest_is_given(mall):
     mall.write({"datapatchbay.yaml": "warehouse: duckdb\ndbt:\n  executable: no-such-dbt"})
     before = mall.files()

@@ -148,6 +148,24 @@ def test_a_port_that_leaves_the_pii_out_can_be_read_by_all(mall):
     mall.dpb("validate")
 
 
+def test_what_other_adapters_cannot_do_is_refused_by_name(mall):
+    mall.write({"datapatchbay.yaml": "warehouse: other"}).python_table(
+        "sales", "t", "", "rules: [{row_count: 1}]"
+    )
+    mall.edit(SALES, "sales_v1:", "sales_v1: {readers: analyst}")
+    errors = mall.errors()
+    for what in ("grant to readers", "mask the PII of crm_v1.customers_v1 (email)", "run a native audit"):
+        assert f"with warehouse: other, dpb cannot {what}" in errors
+
+
+def test_names_that_postgres_would_cut_short_are_errors(mall):
+    long = "é" * 31 + "_"
+    mall.edit(SALES, "sales_v1:", f"sales_v1: {{tables: [orders, {{name: lines, as: {long}}}]}}")
+    mall.write({"datapatchbay.yaml": "warehouse: postgres"}).dpb("validate")
+    errors = mall.python_table("sales", f"{long}a", "").python_table("sales", f"{long}b", "").errors()
+    assert errors.count("has 64 bytes, and Postgres keeps 63") == 2
+
+
 def test_tasks_have_no_edge_that_others_imply(mall):
     mall.python_table("sales", "a", "", "rules: [{row_count: 1}]")
     mall.python_table("sales", "b", "", needs=["a", "orders"])

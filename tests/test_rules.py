@@ -43,6 +43,8 @@ RULES = [
     (None, "freshness", {"column": "day", "within": "5000w"}, 0),
     (None, "freshness", {"column": "day", "within": "5000w", "where": "day is null"}, 1),
     (None, "sql", {"query": "select * from {{ this }} where note like '%;%' or id = 2; -- it's twice"}, 3),
+    (None, "sql", {"query": "select id from {{ this }} limit 2"}, 2),
+    (None, "primary_key", {"columns": ["level"], "where": "flag"}, 1),
     (None, "sql", {"query": "with a as (select * from {{this}}) select * from a where false;"}, 0),
 ]
 EXPECTED = {number: count for number, (*_, count) in enumerate(RULES) if count}
@@ -61,20 +63,20 @@ def counts(text):
     return {int(number): int(count) for number, count in re.findall(r"r(\d+)\b.* broken by (\d+) row", text)}
 
 
-def test_native_audits_count_exactly_and_log_no_value(repo):
-    repo.without_dbt({"dataproducts/p/dataproduct.yaml": "outputs: {p_v1: {tables: order}}"})
-    repo.python_table("p", "levels", "select * from (values (1), (2), (3), (null)) as t (id)")
-    repo.python_table("p", "order", ROWS.replace("{", "{{").replace("}", "}}"), table_file())
-    result = repo.dpb("run", code=1)
+def test_native_audits_count_exactly_and_log_no_value(either):
+    either.without_dbt({"dataproducts/p/dataproduct.yaml": "outputs: {p_v1: {tables: order}}"})
+    either.python_table("p", "levels", "select * from (values (1), (2), (3), (null)) as t (id)")
+    either.python_table("p", "order", ROWS.replace("{", "{{").replace("}", "}}"), table_file())
+    result = either.dpb("run", code=1)
     assert counts(result.err) == EXPECTED
     assert "r0 (not_null on order.id) is broken by 2 rows" in result.err
     assert "could not run" not in result.err
     assert "secret-value" not in result.text
-    assert repo.views("p_v1") == []
+    assert either.views("p_v1") == []
 
 
-def test_dbt_tests_count_the_same_whatever_the_project_sets_for_tests(repo):
-    repo.with_dbt(
+def test_dbt_tests_count_the_same_whatever_the_project_sets_for_tests(either):
+    either.with_dbt(
         {
             "dbt_project.yml": """
                 name: shop
@@ -86,38 +88,41 @@ def test_dbt_tests_count_the_same_whatever_the_project_sets_for_tests(repo):
             "dataproducts/p/tables/order.yaml": table_file(),
         }
     ).python_table("p", "levels", "select * from (values (1), (2), (3), (null)) as t (id)")
-    result = repo.dpb("run", code=1)
+    result = either.dpb("run", code=1)
     assert counts(result.err) == EXPECTED
     assert f"dbt failed on {len(EXPECTED)} nodes" in result.err
-    assert repo.rows("select * from information_schema.tables where table_schema like '%audit'") == []
-    assert repo.views("p_v1") == []
+    assert either.rows("select * from information_schema.tables where table_schema like '%audit'") == []
+    assert either.views("p_v1") == []
 
 
-def test_a_warning_is_logged_and_published(repo):
+def test_a_warning_is_logged_and_published(either):
     rules = "severity: warning\ncolumns: [{name: id, rules: [not_null]}]"
-    repo.with_dbt(
+    either.with_dbt(
         {
             "models/a.sql": "select null::int as id",
             "dataproducts/p/dataproduct.yaml": "dbt: {select: a}\noutputs: {p_v1: {tables: [a, b]}}",
             "dataproducts/p/tables/a.yaml": rules,
         }
     ).python_table("p", "b", "select null::int as id", rules)
-    result = repo.dpb("run")
+    result = either.dpb("run")
     assert "warning: not_null_id (not_null on b.id) is broken by 1 row" in result.err
     assert "WARN 1 dpb_a_not_null_id" in result.err
-    assert repo.views("p_v1") == ["a", "b"]
+    assert either.views("p_v1") == ["a", "b"]
 
 
-def test_a_rule_that_cannot_run_fails_without_quoting_a_row(repo):
+def test_a_rule_that_cannot_run_fails_without_quoting_a_row(either):
     rules = """
+        columns: [{name: name, rules: [not_null: {name: fine}, range: {name: ranged, min: 1}]}]
         rules:
           - sql: {name: casts, query: "select * from {{ this }} where name::int > 0", severity: warning}
           - sql: {name: typo, query: "select nmae from {{ this }}"}
     """
-    repo.without_dbt({"dataproducts/p/dataproduct.yaml": ""}).python_table(
+    either.without_dbt({"dataproducts/p/dataproduct.yaml": ""}).python_table(
         "p", "a", "select 'secret' as name", rules
     )
-    result = repo.dpb("run", code=1)
+    result = either.dpb("run", code=1)
     assert "casts (sql on a) could not run" in result.err
     assert "nmae" in result.err
     assert "secret" not in result.text
+    assert "fine (not_null" not in result.err
+    assert "ranged (range on a.name) could not run" in result.err

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import click
 from msgspec.structs import replace
@@ -16,6 +16,7 @@ from dpb.plan.model import Plan
 from dpb.plan.planner import make_plan
 from dpb.plan.sources import python_sources
 from dpb.spec.project import Project, find_root, load_project
+from dpb.spec.shapes import Arguments
 
 
 def progress(message: str) -> None:
@@ -25,6 +26,7 @@ def progress(message: str) -> None:
 class Workspace:
     def __init__(self, project: Project, problems: Problems, manifest_path: Path | None) -> None:
         self.project, self.problems, self.manifest_path = project, problems, manifest_path
+        self.run_vars: dict[str, Any] = {}  # dbt may not parse without them
 
     @classmethod
     def around(cls, directory: Path, manifest_path: Path | None) -> Self:
@@ -49,7 +51,9 @@ class Workspace:
             if not self.dbt:
                 return Manifest({})
             sources = sources_text(python_sources(self.project).values(), self.project.settings.products_dir)
-            return current_manifest(self.dbt, self.project.settings.dbt, sources, progress)
+            settings = self.project.settings.dbt
+            settings = replace(settings, vars=Arguments(settings.vars | self.run_vars))
+            return current_manifest(self.dbt, settings, sources, progress)
         except DpbError as error:
             raise DpbError([*self.problems.found, *error.problems]) from None
 

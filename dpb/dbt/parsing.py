@@ -12,6 +12,7 @@ from dpb.dbt.fingerprint import fingerprint
 from dpb.dbt.manifest import Manifest, read_manifest
 from dpb.dbt.project import DbtProject, program_settings
 from dpb.errors import Position, failure
+from dpb.runtime import product
 from dpb.runtime.dbt_program import DbtExit, call_dbt, find_dbt
 from dpb.runtime.reporting import TaskError
 from dpb.spec.settings import DbtSettings
@@ -53,37 +54,51 @@ def stamp_for(digest: str, manifest: Path) -> str:
 
 
 def parse(dbt: DbtProject, settings: DbtSettings, sources: str | None, manifest: Path) -> None:
-    on_disk = dbt.sources_file.read_text("utf-8", "replace") if dbt.sources_file.exists() else None
-    program = program_settings(settings, {})
-    linked = dbt.work_folder / "linked"
-    try:
-        if on_disk != sources:
-            program["project_dir"] = str(linked_copy(dbt, linked, sources))
-            program["profiles_dir"] = str(dbt.profiles_file(settings).parent)
+    def attempt(program: product.DbtSettings) -> DbtExit | None:
         with tempfile.TemporaryDirectory(dir=dbt.work_folder) as folder:
             # With usage statistics on, dbt would leave a file beside the profile.
             command = ["parse", "--no-send-anonymous-usage-stats"]
             result = call_dbt(dbt.root, program, command, Path(folder), dbt.work_folder, lambda line: None)
             if result.code or not Path(folder, "manifest.json").exists():
-                raise failure(*parse_failure(dbt, result))
+                return result
             Path(folder, "manifest.json").replace(manifest)
-    finally:
-        shutil.rmtree(linked, ignore_errors=True)
+            return None
+
+    on_disk = dbt.sources_file.read_text("utf-8", "replace") if dbt.sources_file.exists() else None
+    program, linked = program_settings(settings, {}), dbt.work_folder / "linked"
+    failed = attempt(program) if on_disk == sources else None
+    if on_disk != sources or (failed and "/dpb/" in failed.last_lines):  # a generated test may be stale
+        try:
+            program["project_dir"] = str(linked_copy(dbt, linked, sources))
+            program["profiles_dir"] = str(dbt.profiles_file(settings).parent)
+            failed = attempt(program)
+        finally:
+            shutil.rmtree(linked, ignore_errors=True)
+    if failed:
+        said = failed.explained().rpartition("Encountered an error:")[2].strip()
+        said = said or f"it ended with exit code {failed.code}"
+        raise failure("dbt cannot parse the project:\n  " + said.replace("\n", "\n  "), culprit(dbt, said))
 
 
-def parse_failure(dbt: DbtProject, result: DbtExit) -> tuple[str, Position]:
-    said = result.explained().rpartition("Encountered an error:")[2].strip()
-    said = said or f"it ended with exit code {result.code}"
-    files = [
-        file for file in re.findall(r"[^\s(]+\.(?:sql|ya?ml|py|md)\b", said) if (dbt.folder / file).is_file()
-    ]
-    line = re.search(r"\bline (\d+)", said) if files else None
-    at = Position(dbt.label(files[0] if files else "dbt_project.yml"), int(line[1]) if line else 1)
-    return "dbt cannot parse the project:\n  " + said.replace("\n", "\n  "), at
+def culprit(dbt: DbtProject, message: str) -> Position:
+    """The file and line that dbt's message points at."""
+    folders = [".", *(path for paths in dbt.paths.values() for path in paths)]
+    named = re.findall(r"[^\s(]+\.(?:sql|ya?ml|py|md)\b", message)
+    paths = (dbt.folder / folder / file for file in named for folder in folders)
+    if not (path := next((path for path in paths if path.is_file()), None)):
+        return Position(dbt.label("dbt_project.yml"))
+    if line := re.search(r"\bline (\d+)", message):
+        return Position(dbt.label(path), int(line[1]))
+    missing = re.search(r"named '(?:[^']*\.)?([^'.]+)'", message)
+    lines = path.read_text("utf-8", "replace").splitlines() if missing else []
+    mentions = (
+        number for number, text in enumerate(lines, 1) if missing and missing[1] in text and "{{" in text
+    )
+    return Position(dbt.label(path), next(mentions, 1))
 
 
 def linked_copy(dbt: DbtProject, copy: Path, sources: str | None) -> Path:
-    """The project as links, with these sources. Returns its folder."""
+    """The project as links, with these sources and no generated test. Returns its folder."""
     shutil.rmtree(copy, ignore_errors=True)
     # As many folders above as its paths climb, so that `../shared` still leads somewhere.
     climbs = max(
@@ -92,16 +107,20 @@ def linked_copy(dbt: DbtProject, copy: Path, sources: str | None) -> Path:
     top = [dbt.folder, *dbt.folder.parents][climbs]
     sources_path = Path(os.path.normpath(dbt.sources_file))
     models = sources_path.parent.parent
+    tests = [Path(os.path.normpath(dbt.folder / dbt.generated_folder("test-paths")))] * bool(
+        dbt.paths["test-paths"]
+    )
+    opened = [models, *(folder.parent for folder in tests)]
 
     def link(folder: Path, into: Path) -> None:
         into.mkdir(parents=True)
         for entry in folder.iterdir():
-            if entry in (dbt.target_path, sources_path):
+            if entry in (dbt.target_path, sources_path, *tests):
                 continue
-            # dbt does not follow links to folders inside a model path.
-            is_inside = entry.is_relative_to(models) and not (entry.is_symlink() and entry != models)
+            # dbt does not follow links to folders inside its paths.
+            is_inside = entry in opened or (not entry.is_symlink() and any(map(entry.is_relative_to, opened)))
             if entry.is_dir() and (
-                is_inside or models.is_relative_to(entry) or dbt.folder.is_relative_to(entry)
+                is_inside or any(one.is_relative_to(entry) for one in (dbt.folder, *opened))
             ):
                 link(entry, into / entry.name)
             else:

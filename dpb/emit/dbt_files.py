@@ -1,6 +1,5 @@
 """What goes into the dbt project: sources for Python tables, a test for each rule, and macros."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,11 +13,7 @@ from dpb.emit.sql import filled, macros, rule_arguments, slot
 from dpb.plan.model import Check, Plan, ProductPlan, Table, View
 from dpb.plan.names import dpb_schema
 from dpb.plan.sources import Source
-
-
-def jinja_text(text: str) -> str:
-    """The one way by which text enters a file that dbt renders."""
-    return re.sub(r"\{(?=[{%#])|\{\Z", "{{ '{' }}", text)
+from dpb.runtime.quoting import jinja_text
 
 
 def sources_text(sources: Iterable[Source], origin: str) -> str | None:

@@ -42,7 +42,7 @@ def dag_arguments(product: ProductPlan) -> dict[str, Any]:
         "dag_id": product.name,
         **({"description": file.description.strip().partition("\n")[0]} if file.description else {}),
         "doc_md": Code("__doc__"),
-        "tags": list(dict.fromkeys(["datapatchbay", *(tags if isinstance(tags, list) else [tags])])),
+        "tags": list(dict.fromkeys(["datapatchbay", *tags])),
         "schedule": timetable(product.schedule),
         "catchup": False,
         "max_active_runs": 1,

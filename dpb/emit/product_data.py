@@ -6,6 +6,7 @@ from typing import Any
 from dpb.dbt.project import program_settings
 from dpb.plan.model import Check, DbtStage, Plan, Port, ProductPlan, Task, View
 from dpb.plan.names import dpb_schema, private_schema
+from dpb.plan.pii import view_pii
 from dpb.plan.sources import unmasking_environment
 from dpb.runtime import product as runtime
 
@@ -20,9 +21,10 @@ def product_data(plan: Plan, product: ProductPlan, root: str) -> runtime.Product
         "private_schema": private_schema(product.name),
         "dpb_schema": dpb_schema(product.name),
         "inputs": {
-            view.label: location(view, name in unmasked)
+            view.label: location(plan, view, name in unmasked)
             for name, one in product.inputs.items()
             for view in one.port.views
+            if settings.warehouse != "other"
         },
         "passed_by": product.passed_by,
         **pii_data(plan, product),
@@ -42,9 +44,13 @@ def pii_data(plan: Plan, product: ProductPlan) -> dict[str, Any]:
     }
 
 
-def location(view: View, unmasked: bool) -> runtime.Location:
+def location(plan: Plan, view: View, unmasked: bool) -> runtime.Location:
     if unmasked:
-        return {"schema": dpb_schema(view.table.product), "name": view.copy}
+        return {
+            "schema": dpb_schema(view.table.product),
+            "name": view.copy,
+            "pii": sorted(view_pii(view, plan.pii)),
+        }
     return {"schema": view.port, "name": view.name}
 
 
@@ -87,6 +93,7 @@ def dbt_spec(stage: DbtStage) -> runtime.DbtSpec:
             sources=stage.sources,
             tests=stage.listed_tests,
             tests_elsewhere=stage.tests_elsewhere,
+            has_stray_tests=stage.has_stray_tests,
             ports={node: view.label for node, view in stage.ports.items()},
             upstream_of_ports=stage.upstream_of_ports,
             marks=stage.marks,

@@ -58,7 +58,7 @@ def own_statement(macro: str) -> str:
 
 
 def audit_statements(check: Check, dialect: str) -> dict[str, str]:
-    """A rule's item in the table's one scan, or else its own count, after any cheaper proofs that it holds."""
+    """A rule's item in the table's one scan; or its own count, after any cheaper proofs that it holds."""
     kind, rule = check.rule.kind, rule_arguments(check, dialect)
     if f"{kind}_condition" in macros().sources:
         return {"scan": for_runtime(macros()["count_in_scan"](kind, rule))}

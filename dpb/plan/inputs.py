@@ -22,7 +22,7 @@ class Inputs:
         self.listed: dict[str, set[str]] = defaultdict(set)
         self.views: dict[tuple[str, str], View] = {}  # (consumer, table) -> what its refs read
         self.reads: dict[str, dict[str, View]] = defaultdict(dict)  # by consumer, then port.view
-        self.model_reads: dict[tuple[str, str], Read] = {}  # (consumer, port.view) -> the first
+        self.model_reads: list[tuple[str, View, Read]] = []  # for each consumer, view and way: the first
         self.reasons: dict[tuple[str, str], tuple[Position, str]] = {}  # by (consumer, producer)
         self.by_label = {view.label: view for port in ports.values() for view in port.views}
         self.holding: dict[str, list[View]] = defaultdict(list)
@@ -31,10 +31,12 @@ class Inputs:
 
         for product in project.products.values():
             self.add_listed(product)
+        first: dict[object, tuple[str, View, Read]] = {}
         for table in tables.by_id.values():
             for read in graph.upstream(table.id).reads if table.node else ():
                 if found := self.read(table.product, read, graph.label(table.id), None):
-                    self.model_reads.setdefault((table.product, found.label), read)
+                    first.setdefault((table.product, found.label, read.source), (table.product, found, read))
+        self.model_reads += first.values()
 
     def add_listed(self, product: ProductSpec) -> None:
         for entry in product.file.inputs:

@@ -98,6 +98,7 @@ class DbtStage(NamedTuple):
     tests: tuple[str, ...]  # all that run here
     listed_tests: tuple[str, ...]  # those that dbt would not pick, or that must not go missing
     tests_elsewhere: tuple[str, ...]
+    has_stray_tests: bool
     ports: dict[str, View]
     upstream_of_ports: tuple[str, ...]
     marks: dict[str, Marks]

@@ -10,6 +10,7 @@ from dpb.plan.inputs import Inputs
 from dpb.plan.model import Check, Mark, Table, View
 from dpb.plan.tables import Tables
 from dpb.plan.tests import Placement
+from dpb.runtime.pii_marks import folded
 from dpb.runtime.reporting import listed
 from dpb.spec.rules import Relationships
 
@@ -22,9 +23,9 @@ def view_pii(view: View, pii: Mapping[str, Pii]) -> Pii:
     if view.columns is None:
         return of_table
     return {
-        name.lower(): of_table[column.lower()]
+        folded(name): of_table[folded(column)]
         for name, column in view.columns.items()
-        if column.lower() in of_table
+        if folded(column) in of_table
     }
 
 
@@ -98,10 +99,11 @@ def own_marks(graph: Graph, tables: Tables) -> dict[str, dict[str, Mark | None]]
             if mark:
                 own[seed].setdefault(column, mark)
     for key, table in tables.by_id.items():
-        for entry in table.spec.file.columns if table.spec else ():
-            if "pii" in entry.lines:
-                mark = Mark(f"{table.name}.{entry.name}", entry.lines["pii"])
-                own[key][entry.name.lower()] = mark if entry.pii else None
+        lines = (
+            {folded(one.name): one.line_of("pii") for one in table.spec.file.columns} if table.spec else {}
+        )
+        for column, is_pii in table.marks.items():
+            own[key][column] = Mark(f"{table.name}.{column}", lines.get(column, table.at)) if is_pii else None
     return own
 
 
@@ -121,22 +123,24 @@ def check_pii_reads(
     def offer(product: str, view: View) -> str:
         return f"add {product} to the port's pii_products ({inputs.ports[view.port].at})"
 
-    for (product, label), read in inputs.model_reads.items():
-        view = inputs.by_label[label]
-        if (
-            (names := view_pii(view, pii))
-            and is_masked_for(product, view)
-            and not inputs.of[product][view.port].masked
-        ):
+    for product, view, read in inputs.model_reads:
+        is_in_place = bool(read.source and not read.view)  # a seed, which dbt cannot send to the port
+        names = pii.get(view.table.id) if is_in_place else view_pii(view, pii)
+        if not names or not is_masked_for(product, view):
+            continue
+        reads, columns = f"{graph.label(read.by)} reads {view.label}", listed(sorted(names))
+        if is_in_place:
+            message = f"{reads} as a source, which gets round the mask on {columns}; use ref()"
+            problems.error(graph.position_of(read), f"{message}, or {offer(product, view)}")
+        elif not inputs.of[product][view.port].masked:
             problems.error(
                 graph.position_of(read),
-                f"{graph.label(read.by)} reads {label}, where PII ({listed(sorted(names))}) would be NULL; "
-                f"{offer(product, view)}, or list the input `port: {view.port}` "
-                f"with `masked: true` in {product}",
+                f"{reads}, where PII ({columns}) would be NULL; {offer(product, view)}, "
+                f"or list the input `port: {view.port}` with `masked: true` in {product}",
             )
 
     def check_join(product: str, view: View | None, column: str, what: str, at: Position) -> None:
-        if view and column.strip('"').lower() in view_pii(view, pii) and is_masked_for(product, view):
+        if view and folded(column.strip('"')) in view_pii(view, pii) and is_masked_for(product, view):
             problems.error(
                 at, f"{what} compares {view.label}.{column}, which is masked; {offer(product, view)}"
             )

@@ -9,7 +9,7 @@ from dpb.errors import Problems
 from dpb.plan.graph import Graph, Read
 from dpb.plan.inputs import Inputs
 from dpb.plan.model import Check, DbtStage, Port, Table
-from dpb.plan.tests import Placement, Test
+from dpb.plan.tests import NO_PARENT, Placement, Test
 from dpb.spec.settings import Settings
 
 
@@ -91,6 +91,8 @@ def plan_stages(
         crossing = {
             read.table for one in upstreams for read in one.reads if (work.name, read.table) in inputs.views
         }
+        has_strays = number == 1 and work.name == placement.fallback
+        near = [*selected, *([NO_PARENT] if has_strays else [])]
         roots = sorted(watched[number] | crossing)
         stages.append(
             DbtStage(
@@ -104,8 +106,9 @@ def plan_stages(
                     if test.rule_at or not test.parents or not selected.issuperset(test.parents)
                 ),
                 tests_elsewhere=tuple(
-                    sorted({test for key in selected for test in placement.on.get(key, ())} - here)
+                    sorted({test for key in near for test in placement.on.get(key, ())} - here)
                 ),
+                has_stray_tests=has_strays,
                 ports={
                     read.table: inputs.views[work.name, read.table]
                     for read in sorted(reads, key=lambda read: read.table)

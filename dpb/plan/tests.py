@@ -11,6 +11,8 @@ from dpb.plan.model import Check, View
 from dpb.plan.ownership import Ownership
 from dpb.plan.tables import Tables
 
+NO_PARENT = ""
+
 
 class Test(NamedTuple):
     id: str
@@ -71,6 +73,7 @@ class Placement(NamedTuple):
     tests: dict[str, list[Test]]  # by product
     on: dict[str, list[str]]  # node -> every test of which it is a parent, whether it runs or not
     sources: dict[str, list[str]]  # product -> the outside sources that it tests
+    fallback: str | None  # the product for tests that no other has a claim to
 
 
 def place_tests(
@@ -82,7 +85,7 @@ def place_tests(
     fallback = next(
         (product for product in order if any(one.node for one in tables.of(product).values())), None
     )
-    placement = Placement(defaultdict(list), defaultdict(list), defaultdict(list))
+    placement = Placement(defaultdict(list), defaultdict(list), defaultdict(list), fallback)
     for key, product in sorted(readers.items()):
         if graph.nodes[key].resource_type == "source":
             placement.sources[product].append(key)
@@ -109,7 +112,7 @@ def place_tests(
         return preferred[0] if preferred else max(candidates, key=rank.__getitem__)
 
     for test in all_tests(graph, checks):
-        for parent in test.parents:
+        for parent in test.parents or [NO_PARENT]:
             placement.on[parent].append(test.id)
         if runs_in := home(test):
             placement.tests[runs_in].append(test)

@@ -6,6 +6,7 @@ from dpb.errors import did_you_mean, failure
 from dpb.plan.model import Mark, Plan, Port, ProductPlan, Schedule, Table
 from dpb.plan.pii import view_pii
 from dpb.report.columns import aligned
+from dpb.runtime.pii_marks import folded
 from dpb.runtime.reporting import listed
 
 Facts = dict[str, Any]
@@ -86,7 +87,7 @@ def product_facts(plan: Plan, product: ProductPlan) -> Facts:
 
 def table_facts(plan: Plan, table: Table) -> Facts:
     product = plan.products[table.product]
-    declared = {column.lower() for column in table.declared_columns}
+    declared = {folded(column) for column in table.declared_columns}
     return {
         "kind": "table",
         "name": table.name,

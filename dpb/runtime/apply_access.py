@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
 from dpb.runtime.builds import open_records
@@ -33,8 +32,10 @@ def step_apply_access(spec: AccessSpec, run: Run) -> None:
             publish(session, run, request)
         except TaskError as error:
             # New masks and revocations must not wait for the rest to be mended.
-            with suppress(TaskError, warehouse.error):
+            try:
                 publish(session, run, request | {"mode": "restrict"})
+            except (TaskError, warehouse.error) as also:
+                run.log.warning(f"new masks and revocations could not be applied either: {also}")
             raise TaskError(f"nothing was published, and readers keep the last good data:\n{error}") from None
     done = "applied access to" if run.options.access_only else "published"
     for port in spec["ports"]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dpb.runtime.builds import finished_build, input_relations, record_builds, record_checks, start_builds
-from dpb.runtime.dbt_drift import DbtNodes, dbt_drift
+from dpb.runtime.dbt_drift import DbtNodes, dbt_drift, tests_left_out
 from dpb.runtime.dbt_program import call_dbt, parse_cache_folder
 from dpb.runtime.dbt_state import write_dbt_state
 from dpb.runtime.pii_marks import pii_marks
@@ -76,9 +76,7 @@ def require_same_database(
         for node in built
         if node["config"]["materialized"] in ("table", "view")
     ]
-    if mismatch := run.warehouse.mismatch(
-        session, target, run.root / run.product["dbt"]["project_dir"], replaced
-    ):
+    if mismatch := run.warehouse.mismatch(session, target, replaced):
         raise TaskError(
             f"dbt's profile points at another database than the connection {run.product['connection']}: "
             f"{mismatch}. Make them the same."
@@ -100,13 +98,11 @@ def require_ports(spec: DbtSpec, run: Run, session: Session) -> None:
 def run_dbt_build(spec: DbtSpec, run: Run, database: str, lock: Sequence[int]) -> DbtOutcome:
     settings = run.product["dbt"].copy()
     settings["vars"] = {**settings["vars"], **run.options.vars}
-    # Other vars need a parse of their own, which is not worth keeping.
-    cache = None if run.options.vars else parse_cache_folder()
     with tempfile.TemporaryDirectory(prefix="dpb-") as folder:
         work = Path(folder)
         command = ["build", *write_dbt_state(work / "state", spec, database, run.product["inputs"])]
         command += ["--full-refresh"] if run.options.full_refresh else []
-        dbt = call_dbt(run.root, settings, command, work, cache, run.log.info, lock)
+        dbt = call_dbt(run.root, settings, command, work, parse_cache_folder(), run.log.info, lock)
         if not (work / "run_results.json").exists():
             raise TaskError(f"dbt stopped with exit code {dbt.code}, and no results:\n{dbt.explained()}")
         manifest = json.loads((work / "manifest.json").read_bytes())
@@ -126,8 +122,10 @@ def run_dbt_build(spec: DbtSpec, run: Run, database: str, lock: Sequence[int]) -
     elif dbt.code:
         lines = [f"dbt stopped with exit code {dbt.code}:", *dbt.explained().splitlines()]
     elif unbuilt := [node for node in spec["tables"].values() if node in nodes and node not in results]:
-        lines = ["dbt left out:", *unbuilt]
-    if drift := list(dbt_drift(spec, nodes, nodes if lines else results)):
+        lines = ["dbt left out these tables:", *unbuilt]
+    elif untested := list(tests_left_out(spec, nodes, results)):
+        lines = ["these tests did not run; if they are new, run dpb generate:", *untested]
+    if drift := list(dbt_drift(spec, nodes)):
         lines = ["the dbt project has changed; run dpb generate:", *drift, *lines]
     return DbtOutcome(nodes, results, json.loads(target["description"]), "\n  ".join(lines) or None)
 

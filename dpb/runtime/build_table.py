@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from datetime import datetime
+from types import GeneratorType
 from typing import Any, NamedTuple
 
 from dpb.runtime.builds import (
@@ -43,13 +44,17 @@ def step_build_table(spec: BuildSpec, run: Run) -> None:
         return
     table, schema = spec["table"], run.product["private_schema"]
     if not run.connection:
-        inputs = {name: sql_name(schema, name) for name in spec["needs"]}
+        # Only dbt knows where its tables are.
+        inputs = {
+            name: sql_name(schema, name) for name in spec["needs"] if f"build_{name}" in run.product["tasks"]
+        }
         call_function(spec, run, sql_name(schema, table), inputs)
         return
 
     with run.warehouse.turn(run.product["dpb_schema"], run.task):
         with run.warehouse.session() as session:
             start_builds(session, run, [table])
+            require_known_marks(session, run)
             create_schema(session, run, schema)
             inputs = built_relations(session, run, spec["needs"]) | input_relations(session, run)
             relation = session.relation(schema, table)
@@ -76,7 +81,20 @@ def call_function(spec: BuildSpec, run: Run, relation: str, inputs: Mapping[str,
                 logical_date=run.logical_date,
                 connect=lambda: opened.enter_context(closing(run.warehouse.connect())),
             )
-        function(**arguments)
+        returned = function(**arguments)
+        if isinstance(returned, list | GeneratorType) or hasattr(returned, "__arrow_c_stream__"):
+            raise TaskError(f"{spec['function']} returned rows; it must write them to {relation} itself")
+
+
+def require_known_marks(session: Session, run: Run) -> None:
+    """A mark that an unmasked input has gained would not reach the tables that are made from it."""
+    for name, place in run.product["inputs"].items():
+        if "pii" in place and (
+            new := set(session.masked_columns(*name.split(".", 1))).difference(place["pii"])
+        ):
+            raise TaskError(
+                f"the input {name} has a new PII mark, on {listed(sorted(new))}; run dpb generate"
+            )
 
 
 def check_table(spec: BuildSpec, run: Run, session: Session, relation: str) -> None:

@@ -16,10 +16,12 @@ from typing import NamedTuple
 
 from dpb.runtime.processes import dying_with_parent, failing_on_sigterm
 from dpb.runtime.product import DbtSettings
+from dpb.runtime.quoting import jinja_text
 from dpb.runtime.reporting import TaskError
 
 # Left in the environment, these would have dbt build something other than the whole of the product.
 DBT_FLAGS_OF_OURS = ("EMPTY", "SAMPLE", "DEFER", "DEFER_STATE", "STATE", "FAVOR_STATE", "WRITE_JSON")
+PARSE_CACHES_KEPT = 16
 
 
 class DbtExit(NamedTuple):
@@ -61,7 +63,10 @@ def call_dbt(
     if settings["target"]:
         arguments += ["--target", settings["target"]]
     if settings["vars"]:
-        arguments += ["--vars", json.dumps(settings["vars"], ensure_ascii=False)]
+        literal = {
+            key: jinja_text(one) if isinstance(one, str) else one for key, one in settings["vars"].items()
+        }
+        arguments += ["--vars", json.dumps(literal, ensure_ascii=False)]
     ours = {f"{prefix}_{flag}" for prefix in ("DBT", "DBT_ENGINE") for flag in DBT_FLAGS_OF_OURS}
     environment = {name: value for name, value in os.environ.items() if name not in ours}
     environment |= settings["env"] | {"DPB_TASK": "1"}  # which keeps the macro dpb.publish idle
@@ -76,6 +81,8 @@ def call_dbt(
     if saved and (work / "manifest.json").exists():
         with suppress(OSError), tempfile.TemporaryDirectory(dir=cache) as staging:
             Path(shutil.copy(work / "partial_parse.msgpack", staging)).replace(saved)
+            for old in sorted(saved.parent.glob("*.msgpack"), key=os.path.getmtime)[:-PARSE_CACHES_KEPT]:
+                old.unlink()
     return result
 
 

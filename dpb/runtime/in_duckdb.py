@@ -4,10 +4,11 @@ import fcntl
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+from dpb.runtime.quoting import sql_text
 from dpb.runtime.reporting import Log, TaskError
 from dpb.runtime.warehouse import Session, Warehouse
 
@@ -16,9 +17,12 @@ class DuckDBSession(Session):
     def relation(self, *parts: str) -> str:
         return super().relation(self.database, *parts)  # or a schema named like the file is ambiguous
 
+    def comment_sql(self, schema: str, view: str) -> str:
+        place = f"current_database(), {sql_text(schema)}, {sql_text(view)}"
+        return f"select comment from duckdb_views() where (database_name, schema_name, view_name) = ({place})"
+
 
 class DuckDB(Warehouse):
-    driver = "duckdb"
     tasks_at_once = 1
 
     def __init__(self, path: str, open_file: Callable[[], Any], log: Log) -> None:
@@ -54,7 +58,9 @@ class DuckDB(Warehouse):
         deadline = None
         while True:
             try:
-                return self.open_file()
+                connection = self.open_file()
+                connection.execute(f"set file_search_path = {sql_text(str(self.dbt_folder or ''))}")
+                return connection
             except self.error as error:
                 if "Could not set lock" not in str(error):
                     raise
@@ -73,15 +79,25 @@ class DuckDB(Warehouse):
         with closing(self.connect()) as connection:
             yield DuckDBSession(connection)
 
+    def turn(self, home: str, task: str | None) -> AbstractContextManager[tuple[int, ...]]:
+        return self.locked("writer", f"another task to finish with {self.path.name}")
+
+    def whole_run(self, home: str) -> AbstractContextManager[object]:
+        return self.locked(home, "another run of this product")
+
     @contextmanager
-    def turn(self, home: str, task: str | None) -> Iterator[tuple[int, ...]]:
+    def locked(self, name: str, rival: str) -> Iterator[tuple[int, ...]]:
+        folder = Path(f"{self.path}.locks")
+        if not folder.is_dir():
+            folder.mkdir(exist_ok=True)
+            (folder / ".gitignore").write_text("*\n")
         # flock belongs to the open file, so a dbt that inherits it holds the turn even if we are killed.
-        lock = os.open(f"{self.path}.lock", os.O_RDONLY | os.O_CREAT, 0o666)
+        lock = os.open(folder / name, os.O_RDONLY | os.O_CREAT, 0o666)
         try:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
-                self.log.info(f"waiting for another task to finish with {self.path.name}")
+                self.log.info(f"waiting for {rival}")
                 fcntl.flock(lock, fcntl.LOCK_EX)
             yield (lock,)
         finally:
@@ -91,10 +107,9 @@ class DuckDB(Warehouse):
         self,
         session: Session,
         dbt_target: Mapping[str, str],
-        project_dir: Path,
         replaced: Sequence[Sequence[str]],
     ) -> str | None:
         theirs = dbt_target["path"]
-        if theirs and (project_dir / Path(theirs).expanduser()).resolve() == self.path:
+        if theirs and Path(self.dbt_folder or "", Path(theirs).expanduser()).resolve() == self.path:
             return None
         return f"dbt wrote to {theirs or dbt_target['type']}, and the connection is to {self.path}"

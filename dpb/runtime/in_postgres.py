@@ -1,8 +1,7 @@
 """Postgres: many writers, who take turns on advisory locks."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any, Self
 
 from dpb.runtime.quoting import sql_name, sql_text
@@ -24,9 +23,15 @@ class PostgresSession(Session):
         while self.cursor.nextset():  # on to the result of the last statement
             pass
 
+    def comment_sql(self, schema: str, view: str) -> str:
+        return (
+            "select obj_description(pg_class.oid, 'pg_class') from pg_class "
+            "join pg_namespace on pg_namespace.oid = relnamespace "
+            f"where (nspname, relname) = ({sql_text(schema)}, {sql_text(view)})"
+        )
+
 
 class Postgres(Warehouse):
-    driver = "psycopg"
     tasks_at_once = 4
 
     def __init__(self, open_connection: Callable[[], Any], log: Log) -> None:
@@ -70,11 +75,18 @@ class Postgres(Warehouse):
             session.rows(POSTGRES_SETTINGS)
             yield session
 
+    def turn(self, home: str, task: str | None) -> AbstractContextManager[tuple[int, ...]]:
+        return self.locked(
+            {f"dpb {home}": "_shared", f"dpb {home} {task}": ""} if task else {f"dpb {home}": ""}
+        )
+
+    def whole_run(self, home: str) -> AbstractContextManager[object]:
+        return self.locked({f"dpb run {home}": ""})
+
     @contextmanager
-    def turn(self, home: str, task: str | None) -> Iterator[tuple[int, ...]]:
-        locks = [("_shared", f"dpb {home}"), ("", f"dpb {home} {task}")] if task else [("", f"dpb {home}")]
+    def locked(self, locks: Mapping[str, str]) -> Iterator[tuple[int, ...]]:
         with self.session() as session:  # the locks end with it
-            for kind, name in locks:
+            for name, kind in locks.items():
                 key = f"hashtextextended({sql_text(name)}, 0)"
                 if not session.rows(f"select pg_try_advisory_lock{kind}({key})")[0][0]:
                     self.log.info("waiting for another run of this product")
@@ -86,7 +98,6 @@ class Postgres(Warehouse):
         self,
         session: Session,
         dbt_target: Mapping[str, str],
-        project_dir: Path,
         replaced: Sequence[Sequence[str]],
     ) -> str | None:
         if dbt_target["type"] != "postgres" or dbt_target["database"] != session.database:

@@ -1,7 +1,6 @@
 """Steps on this machine. Each task is a process, as on an orchestrator, so none can harm another."""
 
 import argparse
-import importlib
 import json
 import multiprocessing
 import multiprocessing.connection
@@ -13,6 +12,7 @@ import sys
 import time
 import uuid
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from datetime import UTC, datetime
 from graphlib import TopologicalSorter
 from multiprocessing.process import BaseProcess
@@ -21,7 +21,8 @@ from typing import Any, NamedTuple
 
 from dpb.runtime.processes import dying_with_parent, failing_on_sigterm
 from dpb.runtime.reporting import TaskError, listed
-from dpb.runtime.run import Deployment, Options, Run, Step, perform
+from dpb.runtime.run import Deployment, Options, Run, Step, named_errors, perform
+from dpb.runtime.warehouse import Warehouse
 
 
 class LocalTask(NamedTuple):
@@ -86,25 +87,37 @@ def parse_vars(text: str) -> dict[str, Any]:
 
 def run_product(deployment: Deployment, tasks: Mapping[str, LocalTask], options: Options) -> bool:
     """Run the tasks in order, side by side where the warehouse allows. Say whether all passed."""
-    product, warehouse, log = deployment.product, deployment.warehouse, LocalLog(deployment.product["name"])
-    started = time.monotonic()
-    now = datetime.now(UTC)
+    product, log = deployment.product, LocalLog(deployment.product["name"])
+    started, now = time.monotonic(), datetime.now(UTC)
     run = Run(deployment, f"local__{now:%FT%TZ}_{uuid.uuid4().hex[:6]}", "", now, options, None, log)
-    try:
-        if warehouse:
-            importlib.import_module(warehouse.driver)  # once, not in each task
-        with failing_on_sigterm():
-            passed = LocalScheduler(run, tasks).run_all()
-    except ImportError as error:
-        log.info(f"error: {error}; install it in this Python")
-        return False
-    except TaskError as error:
-        raise KeyboardInterrupt(str(error)) from None
+    passed: list[str] = []
+    with ExitStack() as held:
+        try:
+            if warehouse := local_connection(run):
+                with named_errors(warehouse, "the run"):
+                    held.enter_context(warehouse.whole_run(product["dpb_schema"]))
+        except (TaskError, OSError) as error:
+            log.info(f"error: {error}")
+        else:
+            with failing_on_sigterm(KeyboardInterrupt):
+                passed = LocalScheduler(run, tasks).run_all()
     if unfinished := [task for task in tasks if task not in passed]:
         log.info(f"failed; not done: {listed(unfinished)}")
     verdict = "failed" if unfinished else "passed"
     print(f"{product['name']}: {verdict} in {time.monotonic() - started:.1f} s", flush=True)
     return not unfinished
+
+
+def local_connection(run: Run) -> Warehouse | None:
+    if not (warehouse := run.deployment.warehouse):
+        return None
+    variable = connection_variable(run.product["connection"])
+    if not (url := os.environ.get(variable)):
+        raise TaskError(f"set {variable} to the warehouse: duckdb:PATH or postgresql://...")
+    try:
+        return warehouse.from_url(url, run.log)
+    except ImportError as error:
+        raise TaskError(f"{error}; install it in this Python") from None
 
 
 class LocalAttempt(NamedTuple):
@@ -184,12 +197,7 @@ def run_local_task(step: Step, run: Run, delay: float) -> None:
     os.dup2(2, 1)  # what build code prints is progress, not a result
     time.sleep(delay)
     try:
-        if warehouse := run.deployment.warehouse:
-            variable = connection_variable(run.product["connection"])
-            if not (url := os.environ.get(variable)):
-                raise TaskError(f"set {variable} to the warehouse: duckdb:PATH or postgresql://...")
-            run = run._replace(connection=warehouse.from_url(url, run.log))
-        perform(step, run)
+        perform(step, run._replace(connection=local_connection(run)))
     except (TaskError, OSError) as error:
         run.log.info(f"error: {error}")
         sys.exit(1)

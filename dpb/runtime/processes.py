@@ -20,7 +20,7 @@ def dying_with_parent(signal_number: int) -> Callable[[], object]:
 
 
 @contextmanager
-def failing_on_sigterm() -> Iterator[None]:
+def failing_on_sigterm(error: type[BaseException] = TaskError) -> Iterator[None]:
     """Turn SIGTERM into an exception, so that clean-up runs."""
     if threading.current_thread() is not threading.main_thread():
         yield
@@ -28,7 +28,7 @@ def failing_on_sigterm() -> Iterator[None]:
 
     def fail(*_: object) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up short
-        raise TaskError("the task was told to stop")
+        raise error("it was told to stop")
 
     previous = signal.signal(signal.SIGTERM, fail)
     try:

@@ -8,6 +8,7 @@ Marks = dict[str, bool]  # lower-case column -> is it PII; False stops an inheri
 class Location(TypedDict):
     schema: str
     name: str
+    pii: NotRequired[list[str]]  # if it is read unmasked: the names that were PII at generation
 
 
 class View(TypedDict):
@@ -55,6 +56,7 @@ class DbtSpec(TypedDict):
     sources: NotRequired[list[str]]  # whose tests run here
     tests: NotRequired[list[str]]  # beyond those that follow from the nodes and sources
     tests_elsewhere: NotRequired[list[str]]
+    has_stray_tests: NotRequired[bool]  # whether a new test with no parent is this task's to notice
     ports: NotRequired[dict[str, str]]  # another product's node -> the input that stands in for it
     upstream_of_ports: NotRequired[list[str]]  # where to start looking for new PII marks
     marks: NotRequired[dict[str, Marks]]  # those that were there at generation

@@ -1,4 +1,6 @@
-"""The one way by which text enters SQL."""
+"""The one way by which text enters SQL, and the one by which it enters what dbt renders."""
+
+import re
 
 
 def sql_name(*parts: str) -> str:
@@ -7,3 +9,7 @@ def sql_name(*parts: str) -> str:
 
 def sql_text(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def jinja_text(text: str) -> str:
+    return re.sub(r"\{(?=[{%#])|\{\Z", "{{ '{' }}", text)

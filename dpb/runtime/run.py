@@ -1,6 +1,7 @@
 """One task of one run. An orchestrator makes a `Run`, and calls `step(spec, run)`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,10 +59,15 @@ Step = Callable[[Any, Run], object]
 
 
 def perform(step: Step, run: Run) -> object:
-    """Run a step, and give a driver's error the task's name."""
-    try:
+    if run.connection and "dbt" in run.product:
+        run.connection.dbt_folder = run.root / run.product["dbt"]["project_dir"]
+    with named_errors(run.connection, run.task):
         return step(run.product["tasks"].get(run.task), run)
-    except Exception as error:
-        if run.connection and isinstance(error, run.connection.error):
-            raise TaskError(f"the warehouse stopped {run.task}: {error}") from error
-        raise
+
+
+@contextmanager
+def named_errors(warehouse: Warehouse | None, what: str) -> Iterator[None]:
+    try:
+        yield
+    except warehouse.error if warehouse else () as error:
+        raise TaskError(f"the warehouse stopped {what}: {error}") from error

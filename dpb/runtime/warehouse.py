@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+from dpb.runtime.pii_marks import folded
 from dpb.runtime.quoting import sql_name, sql_text
 from dpb.runtime.reporting import Log
 
 
-class Session:
+class Session(ABC):
     """One connection, in autocommit."""
 
     def __init__(self, cursor: Any) -> None:
@@ -37,6 +38,15 @@ class Session:
         self.rows(f"select * from {relation} limit 0")
         return [column[0] for column in self.cursor.description]
 
+    @abstractmethod
+    def comment_sql(self, schema: str, view: str) -> str: ...
+
+    def masked_columns(self, port: str, view: str) -> list[str]:
+        """From the view's comment, which even another product's role can read."""
+        comments = [comment or "" for (comment,) in self.rows(self.comment_sql(port, view))]
+        lines = [line for comment in comments for line in comment.split("\n") if line.startswith("Masked: ")]
+        return [folded(column) for line in lines for column in json.loads(line.removeprefix("Masked: "))]
+
     @contextmanager
     def transaction(self) -> Iterator[None]:
         self.rows("begin")
@@ -50,9 +60,9 @@ class Session:
 
 
 class Warehouse(ABC):
-    driver: ClassVar[str]  # the module to import
     tasks_at_once: ClassVar[int]
     error: type[Exception]  # what the driver raises
+    dbt_folder: Path | None = None  # from which a dbt view may name files
 
     @classmethod
     @abstractmethod
@@ -78,11 +88,14 @@ class Warehouse(ABC):
         """
 
     @abstractmethod
+    def whole_run(self, home: str) -> AbstractContextManager[object]:
+        """What an orchestrator's one-run-at-a-time is for runs that have none."""
+
+    @abstractmethod
     def mismatch(
         self,
         session: Session,
         dbt_target: Mapping[str, str],
-        project_dir: Path,
         replaced: Sequence[Sequence[str]],
     ) -> str | None:
-        """Say how dbt's target differs from this warehouse, if it does. In this turn dbt has `replaced` tables."""
+        """Say how dbt's target differs from this warehouse, given the tables that dbt just `replaced`."""

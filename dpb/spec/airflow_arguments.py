@@ -1,11 +1,12 @@
 """Arguments for Airflow: as written, but for those that YAML has no way to write."""
 
+import keyword
 import re
 from datetime import datetime
 from typing import Any, ClassVar
 
-from dpb.spec.shapes import Arguments, Duration, MisfitError, misfit
-from dpb.spec.yaml_tree import Mapping, Scalar, Sequence, Tree
+from dpb.spec.shapes import Arguments, Duration, MisfitError, Text, misfit
+from dpb.spec.yaml_tree import Scalar, Sequence, Tree
 
 DURATIONS = ("dagrun_timeout", "execution_timeout", "retry_delay", "max_retry_delay")
 
@@ -24,12 +25,14 @@ class AirflowArguments(Arguments):
 
     @classmethod
     def argument(cls, key: str, tree: Tree) -> Any:
-        if key in cls.taken or not key.isidentifier():
+        if key in cls.taken or not key.isidentifier() or keyword.iskeyword(key):
             raise MisfitError(tree.at, f"{key} cannot be set: {cls.taken.get(key, 'it is no argument name')}")
         if isinstance(tree, Scalar) and tree.value is None:
             return None
-        if key == "default_args" and isinstance(tree, Mapping):
-            return dict(cls.read(tree))
+        if key in ("default_args", "params"):
+            return dict((cls if key == "default_args" else Arguments).read(tree))
+        if key == "tags":
+            return [Text.read(tag) for tag in (tree.items if isinstance(tree, Sequence) else [tree])]
         if key.endswith("_callback"):
             return [callback(item) for item in tree.items] if isinstance(tree, Sequence) else callback(tree)
         if key in DURATIONS:

@@ -5,6 +5,7 @@ from typing import Annotated
 from msgspec import field
 
 from dpb.errors import Position
+from dpb.runtime.pii_marks import folded, with_roots
 from dpb.spec.rules import ColumnRule, TableRule
 from dpb.spec.schedules import Cron
 from dpb.spec.settings import Commit, Settings, TaskSettings
@@ -98,7 +99,9 @@ class TableFile(Settings, frozen=True, kw_only=True):
 
     @property
     def marks(self) -> dict[str, bool]:
-        return {column.name.lower(): column.pii for column in self.columns if "pii" in column.lines}
+        return with_roots(
+            {folded(column.name): column.pii for column in self.columns if "pii" in column.lines}
+        )
 
 
 FILE_KINDS: dict[str, tuple[type[Spec], Level]] = {

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from dpb.errors import DpbError, Position, Problems, failure
+from dpb.errors import DpbError, Position, Problems, closest, failure
 from dpb.spec.entrypoints import check_entrypoint
 from dpb.spec.files import ProductFile, RootFile, TableFile
 from dpb.spec.reader import Reader
@@ -76,6 +76,12 @@ def load_project(root: Path, problems: Problems) -> Project:
     tree = loader.tree(yaml_files(root, "datapatchbay"))
     cascade = root_cascade(tree, problems)
     products_dir = root / cascade.settings.products_dir
+    if "products_dir" in cascade.settings.lines and not products_dir.is_dir():
+        name, nearby = cascade.settings.products_dir, [path.name for path in visible(root) if path.is_dir()]
+        if (meant := closest(name, nearby)) or name != Settings().products_dir:
+            problems.error(
+                name.at, f"there is no folder {name}; " + (f"did you mean {meant}?" if meant else "create it")
+            )
     products = [loader.product(folder, cascade) for folder in visible(products_dir) if folder.is_dir()]
     if loader.unparsed:
         raise DpbError(problems.found)
@@ -139,7 +145,14 @@ class Loader:
         for path in visible(folder / "tables"):
             if path.suffix in (".yaml", ".yml") and path.is_file():
                 product.tables[composed(path.stem)] = self.table(yaml_files(path.parent, path.stem), product)
-            elif path.suffix.lower() in (".yaml", ".yml") or any(path.rglob("*.y*ml")):
+        # Build code may have YAML of its own, so only what looks like a table file is taken for one.
+        for path in sorted([*folder.glob("*.[yY]*[lL]"), *folder.glob("[tT]able*/**/*.[yY]*[lL]")]):
+            is_read = path in paths or (path.parent == folder / "tables" and path.suffix in (".yaml", ".yml"))
+            if (
+                not is_read
+                and path.is_file()
+                and re.search(rb"(?m)^(build|columns|rules):", path.read_bytes())
+            ):
                 self.problems.error(
                     self.position(path), "this would not be read: a table file is tables/NAME.yaml"
                 )

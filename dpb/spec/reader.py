@@ -39,6 +39,8 @@ class Reader:
     def read(self, tree: Tree, shape: Any, key: str) -> Any:
         origin, arguments = get_origin(shape), get_args(shape)
         if is_optional(shape):
+            if is_null(tree) and isinstance(arguments[0], type) and issubclass(arguments[0], Spec):
+                return self.spec(tree, arguments[0], key)  # a key with nothing under it yet
             return None if is_null(tree) else self.read(tree, arguments[0], key)
         if origin is Literal:
             if isinstance(tree, Scalar) and tree.text in arguments:

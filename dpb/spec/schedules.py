@@ -5,8 +5,6 @@ import zoneinfo
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from cronsim import CronSim, CronSimError
-
 from dpb.errors import closest
 from dpb.spec.shapes import MisfitError, Name
 from dpb.spec.yaml_tree import MAX_DEPTH, Tree
@@ -18,22 +16,27 @@ CRON_PRESETS = {
     "@monthly": "0 0 1 * *",
     "@quarterly": "0 0 1 */3 *",
     "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
 }
 
 
 class Cron(Name):
     @classmethod
     def read(cls, tree: Tree) -> Self:
+        from croniter import croniter  # as Airflow reads it
+
         written = super().read(tree)
         cron = cls(CRON_PRESETS.get(written, " ".join(written.split())))
         cron.at = written.at
         try:
             if len(cron.split()) != 5:
-                raise CronSimError("it needs five fields")
-            CronSim(cron, datetime(2000, 1, 1))
-        except CronSimError as error:
+                raise ValueError("it needs five fields")
+            croniter(cron, datetime(2000, 1, 1)).get_next()
+        except ValueError as error:
             fix = 'write minute, hour, day, month and weekday, as in "0 5 * * *"'
-            raise MisfitError(tree.at, f"{written!r} is not a cron ({str(error).lower()}); {fix}") from None
+            raise MisfitError(
+                tree.at, f"{written!r} is not a cron ({str(error).rstrip('.')}); {fix}"
+            ) from None
         return cron
 
 

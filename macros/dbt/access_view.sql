@@ -5,24 +5,22 @@
     {%- set real = dpb.real_columns(relation) -%}
     {%- set marks = dpb.marks_behind(relation) -%}
     {%- set own = dpb.marked_columns(dpb.pii_marks(model)) -%}
-    {%- set required = dpb.as_list(pii) | map('lower') | list + marks.own -%}
-
-    {%- set picks = [] -%}
-    {%- for pick in dpb.as_list(columns) if columns else real | map(attribute='name') -%}
-        {%- do picks.append({'name': pick} if pick is string else pick) -%}
-    {%- endfor -%}
-    {%- set known = real | map(attribute='name') | map('lower') | list -%}
-    {%- for name in required + picks | map(attribute='name') | list if name | lower not in known -%}
+    {%- set known, required = {}, marks.own | list -%}
+    {%- for column in real %}{% do known.setdefault(dpb.folded(column.name), column) %}{% endfor -%}
+    {%- for name in dpb.as_list(pii) %}{% do required.append(dpb.folded(name)) %}{% endfor -%}
+    {%- for name in required if real and name not in known and name.split('.')[0] not in known -%}
         {%- do exceptions.raise_compiler_error('dpb.access_view: ' ~ relation ~ ' has no column ' ~ name
-            ~ ('. It is marked as PII; if it was renamed, move the mark.' if name in required else '')) -%}
+            ~ ', which is marked as PII. If it was renamed, move the mark.') -%}
     {%- endfor -%}
 
     {%- set readers = 'array[' ~ dpb.sql_texts(dpb.as_list(pii_readers)) | join(', ') ~ ']' -%}
 select
-    {%- for pick in picks %}
-    {%- set column = real | selectattr('name', 'eq', pick.name) | first or real[known.index(pick.name | lower)] %}
+    {%- for entry in (dpb.as_list(columns) if columns else real) if real %}
+    {%- set pick = {'name': entry} if entry is string else entry %}
+    {%- set column = real | selectattr('name', 'eq', pick.name) | first or known.get(dpb.folded(pick.name))
+        or exceptions.raise_compiler_error('dpb.access_view: ' ~ relation ~ ' has no column ' ~ pick.name) %}
     {%- set shown_as, quoted = pick.get('as') or column.name, dpb.sql_name(column.name) %}
-    {% if column.name | lower not in required + marks.inherited + own and shown_as | lower not in own -%}
+    {% if dpb.folded(column.name) not in required + marks.inherited and dpb.folded(shown_as) not in own -%}
         {{ quoted }}
     {%- elif target.type == 'postgres' -%}
         {{ dpb.postgres_mask(quoted, column.type, column.is_domain, readers) }}

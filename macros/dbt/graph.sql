@@ -12,10 +12,16 @@
             {% set tags = place.get('tags') or [] %}
             {% if 'pii' in dpb.as_list(tags) | map('lower') %}{% do votes.append(true) %}{% endif %}
         {% endfor %}
-        {% set name = column.name.strip('"`') | lower %}
+        {% set name = dpb.folded(column.name.strip('"`')) %}
         {% if votes %}{% do marks.update({name: true in votes or marks.get(name, false)}) %}{% endif %}
+        {% if true in votes %}{% do marks.update({name.split('.')[0]: true}) %}{% endif %}
     {% endfor %}
     {% do return(marks) %}
+{% endmacro %}
+
+
+{% macro folded(name) %}
+    {% do return(name | map('lower') | map('first') | join) %}
 {% endmacro %}
 
 

@@ -47,6 +47,8 @@ class Result(NamedTuple):
 
 
 class Repo:
+    warehouse = "duckdb"
+
     def __init__(self, root):
         self.root = root
         self.database = root.parent / "shop.duckdb"
@@ -68,17 +70,21 @@ class Repo:
         assert old in self.read(name)
         (self.root / name).write_text(self.read(name).replace(old, new))
 
-    def with_dbt(self, files, settings="warehouse: duckdb\n"):
-        output = {"type": "duckdb", "path": str(self.database), "threads": 2}
+    @property
+    def output(self):
+        return {"type": "duckdb", "path": str(self.database), "threads": 2}
+
+    def with_dbt(self, files, settings=True):
+        settings = f"warehouse: {self.warehouse}\n" if settings is True else settings
         base = {
             "dbt_project.yml": "name: shop\nprofile: shop\nmodels: {+materialized: table}\n",
-            "profiles.yml": json.dumps({"shop": {"target": "dev", "outputs": {"dev": output}}}),
+            "profiles.yml": json.dumps({"shop": {"target": "dev", "outputs": {"dev": self.output}}}),
         }
         return self.write(base | ({"datapatchbay.yaml": settings} if settings else {}) | files)
 
     def without_dbt(self, files):
-        self.env["DPB_CONNECTION_WAREHOUSE"] = f"duckdb:{self.database}"
-        return self.write({"datapatchbay.yaml": "warehouse: duckdb\n"} | files)
+        self.env["DPB_CONNECTION_WAREHOUSE"] = self.url
+        return self.write({"datapatchbay.yaml": f"warehouse: {self.warehouse}\n"} | files)
 
     def python_table(self, product, name, sql, rest="", needs=()):
         build = {"entrypoint": "build.py:select", "params": {"sql": sql}, "needs": list(needs)}

@@ -11,27 +11,27 @@ create or replace temp macro dpb_from(schema_name, name) as
        dpb_name(schema_name) || '.' || dpb_name(name));
 create or replace temp macro dpb_list(list) as coalesce(list::json::text[], []);
 
-with request as (
+with recursive request as (
     select given, given->>'home' as home, given->>'run_id' as run_id, (given->>'mode') = 'publish' as with_data,
            'Published by dpb for the data product ' || (given->>'product') as mark
     from (select getvariable('dpb_request')::json as given)
 ),
 builds as materialized (
-    select wanted.key as table_name, database_name, schema_name, identifier,
+    select wanted.key as table_name, database_name, schema_name, identifier, "materialized",
            dpb_list(wanted.value) || dpb_list(pii_columns) as pii, dpb_list(marked_columns) as marked
     from request
     cross join json_each(given->'tables') as wanted
     left join {{ home }}._dpb_builds on table_name = wanted.key
 ),
 relations as materialized (
-    select schema_name, table_name as name, 'table' as kind, comment, sql
+    select schema_name, table_name as name, 'table' as kind, split_part(comment, chr(10), 1) as comment, sql
     from duckdb_tables() where database_name = current_database()
     union all
-    select schema_name, view_name, 'view', comment, sql
+    select schema_name, view_name, 'view', split_part(comment, chr(10), 1), sql
     from duckdb_views() where database_name = current_database() and not internal
 ),
 catalog_columns as materialized (
-    select lower(schema_name) as in_schema, lower(table_name) as in_table, column_name, column_index
+    select lower(schema_name) as in_schema, lower(table_name) as in_table, column_name, column_index, data_type
     from duckdb_columns() where database_name = current_database()
 ),
 
@@ -43,7 +43,7 @@ declared as materialized (
           from (select unnest((given->'ports')::json[]) as port from request where with_data))
 ),
 built_columns as materialized (
-    select port, name, column_name, column_index
+    select port, name, column_name, column_index, data_type
     from declared
     join builds using (table_name)
     join catalog_columns on in_schema = lower(schema_name) and in_table = lower(identifier)
@@ -91,7 +91,8 @@ selects as (
            string_agg(if(masked, printf('{{ dpb.duckdb_mask('%s') }} as ', dpb_name(shown_as)), '')
                       || dpb_name(shown_as), ', ' order by position) as masking,
            list(json_object('name', shown_as, 'from', lower(column_name), 'masked', masked)
-                order by position)::json::text as view_columns
+                order by position)::json::text as view_columns,
+           coalesce(list(shown_as order by position) filter (masked), [])::json::text as masked_columns
     from shown group by port, name
 ),
 unwanted as materialized (
@@ -108,7 +109,21 @@ shrunk as (
     union
     select port, name from declared
     join catalog_columns on in_schema = lower(port) and in_table = lower(name)
-    where (port, name, lower(column_name)) not in (select (port, name, lower(shown_as)) from shown)
+    where (port, name, lower(column_name), data_type) not in (
+        select (shown.port, shown.name, lower(shown_as), data_type) from shown
+        join built_columns as built
+            on (built.port, built.name, lower(built.column_name)) = (shown.port, shown.name, lower(shown.column_name)))
+),
+foreign_views as materialized (
+    select schema_name, name, lower(sql) as sql from relations, request
+    where kind = 'view' and comment is distinct from mark and exists (from shrunk)
+),
+at_risk as (
+    select reader.schema_name, reader.name from shrunk, foreign_views as reader
+    where contains(sql, lower(shrunk.port)) and contains(sql, lower(shrunk.name))
+    union
+    select reader.schema_name, reader.name from at_risk, foreign_views as reader
+    where regexp_matches(sql, '\b' || regexp_escape(lower(at_risk.name)) || '\b')
 ),
 
 refusals as (
@@ -116,14 +131,15 @@ refusals as (
            || identifier || ', which is not in this database' as reason
     from declared join builds using (table_name) anti join built_columns using (port, name)
     union all
-    select table_name || ' has no column ' || wanted || ', which ' || why
-    from declared
-    semi join built_columns using (port, name)
-    join (select port, name, column_name as wanted, 'the view ' || port || '.' || name || ' lists' as why from picked
-          union all
-          select port, name, unnest(marked), 'is marked as PII. If it was renamed, move the mark.'
-          from declared join builds using (table_name)) using (port, name)
-    where (port, name, lower(wanted)) not in (select (port, name, lower(column_name)) from built_columns)
+    select table_name || ' has no column ' || column_name || ', which the view ' || port || '.' || name || ' lists'
+    from declared semi join built_columns using (port, name) join picked using (port, name)
+    where (port, name, lower(column_name)) not in (select (port, name, lower(column_name)) from built_columns)
+    union all
+    select table_name || ' has no column ' || wanted || ', which is marked as PII. If it was renamed, move the mark.'
+    from (select table_name, schema_name, identifier, unnest(marked) as wanted from builds, request where with_data)
+    join catalog_columns on in_schema = lower(schema_name) and in_table = lower(identifier)
+    group by table_name, wanted
+    having not bool_or(split_part(lower(column_name), '.', 1) = split_part(wanted, '.', 1))
     union all
     select 'the ' || kind || ' ' || schema_name || '.' || relations.name || ' is in the way: '
            || if(comment like 'Published by dpb %', 'it was p' || comment[2:], 'dpb did not make it')
@@ -156,22 +172,22 @@ statements as (
               || dpb_text(run_id) || ' as run_id'
               || if(copy_kind = 'table', ', count(*) as row_count from ' || dpb_at(home, copy_name), ''),
            'cannot copy ' || table_name
+           || if("materialized" = 'view', ' (if it reads an attached database, materialize it as a table)', '')
     from declared join selects using (port, name) join builds using (table_name), request
     union
     select 4, 'create or replace view ' || dpb_at(port, name)
               || ' as select ' || masking || ' from ' || dpb_from(home, copy_name) || '; '
-              || 'comment on view ' || dpb_at(port, name) || ' is ' || dpb_text(mark)
+              || 'comment on view ' || dpb_at(port, name) || ' is '
+              || dpb_text(mark || chr(10) || 'Masked: ' || masked_columns)
               || if(with_data, '', '; update ' || dpb_at(home, '_dpb_views') || ' set view_columns = '
                                    || dpb_text(view_columns) || ' where copy_name = ' || dpb_text(copy_name)),
            'cannot create the view ' || port || '.' || name
     from views join selects using (port, name), request
     union
-    select 5, 'select * from ' || dpb_at(reader.schema_name, reader.name) || ' limit 0',
-           'the view ' || reader.schema_name || '.' || reader.name || ' would break. Change or drop it first, '
+    select 5, 'select * from ' || dpb_at(schema_name, name) || ' limit 0',
+           'the view ' || schema_name || '.' || name || ' would break. Change or drop it first, '
            || 'or publish the change as a new port'
-    from shrunk, relations as reader, request
-    where reader.kind = 'view' and reader.comment is distinct from mark
-      and contains(lower(reader.sql), lower(shrunk.port)) and contains(lower(reader.sql), lower(shrunk.name))
+    from at_risk
 )
 select kind, text, failure from (
     select distinct 0 as step, 'refusal' as kind, reason as text, null as failure from refusals

@@ -3,7 +3,8 @@
 {% macro postgres_plan_changes() -%}
 -- A view's comment holds a digest of what was asked for and what Postgres made of it.
 with wanted as (
-    select side.*, to_regclass(side.relation)::oid as existing, v.store
+    select side.*, to_regclass(side.relation)::oid as existing,
+           case layer when 2 then chr(10) || 'Masked: ' || masked else '' end as remark
     from {{ dpb.postgres_views() | indent(9) }}
     cross join lateral (
         select string_agg(format('%I as %I', source, c.name), ', ' order by position) as copied,
@@ -11,7 +12,8 @@ with wanted as (
                    case when is_domain then {{ dpb.sql_text(dpb.postgres_mask('%1$I', '%2$s', true, '%3$L')) }}
                         else {{ dpb.sql_text(dpb.postgres_mask('%1$I', '%2$s', false, '%3$L')) }}
                    end || ' as %1$I', c.name, type, pii_readers) end, ', ' order by position) as masking,
-               string_agg(format('%I %s%s,', c.name, type, collate_clause), '' order by position) as shape
+               string_agg(format('%I %s%s,', c.name, type, collate_clause), '' order by position) as shape,
+               coalesce(jsonb_agg(c.name order by position) filter (where masked), '[]') as masked
         from {{ dpb.postgres_view_columns() | indent(13) }}
     ) as lists
     cross join lateral (values
@@ -30,11 +32,12 @@ compared as (
     from wanted
 )
 select coalesce(jsonb_agg(one), '[]') into changed from (
-    select layer, relation, existing, shape, query, is_dropped from compared
-    where obj_description(existing, 'pg_class') is distinct from {{ dpb.postgres_view_comment('existing') }}
+    select layer, relation, existing, shape, query, remark, is_dropped from compared
+    where existing is null
+       or obj_description(existing, 'pg_class') is distinct from {{ dpb.postgres_view_comment('existing') }}
     union all
     select case when relnamespace = to_regnamespace(quote_ident(home)) then 1 else 2 end,
-           oid::regclass::text, oid, null, null, true
+           oid::regclass::text, oid, null, null, null, true
     from pg_class
     where with_data and oid = any (ours) and relkind = 'v' and not exists (select from wanted where existing = oid)
 ) as one;
@@ -59,12 +62,12 @@ refusals := array(
 
 {% macro postgres_changed() -%}
 jsonb_to_recordset(changed) as change (layer int, relation text, existing oid, shape text, query text,
-                                       is_dropped boolean)
+                                       remark text, is_dropped boolean)
 {%- endmacro %}
 
 
 {% macro postgres_view_comment(view) -%}
-mark || chr(10) || md5(shape || query || pg_get_viewdef({{ view }}))
+mark || remark || chr(10) || md5(shape || query || pg_get_viewdef({{ view }}))
 {%- endmacro %}
 
 
@@ -178,7 +181,7 @@ begin
         for item in select * from {{ dpb.postgres_changed() | indent(34) }} where query is not null loop
             execute format('comment on view %s is %L', item.relation, (
                 select {{ dpb.postgres_view_comment('relation::regclass') }}
-                from (select item.relation, item.shape, item.query) as made));
+                from (select item.relation, item.shape, item.query, item.remark) as made));
         end loop;
     end if;
 end;

@@ -5,30 +5,35 @@
 {%- endmacro %}
 
 
+{# The relation of a row of _dpb_builds. #}
+{% macro postgres_built() -%}
+case when database_name = current_database() then to_regclass(quote_ident(schema_name) || '.' || quote_ident(identifier))::oid end
+{%- endmacro %}
+
+
 {% macro postgres_plan_declared(home) -%}
 -- The views that the product declares, over the tables as they were built.
 declare
-    -- In the C locale, lower() knows only ASCII.
+    -- In the C locale, lower() knows only ASCII. A letter at a time, as the marks were folded.
     folding text := coalesce((select quote_ident(collname) from pg_collation where collname = 'und-x-icu'
                               and getdatabaseencoding() = 'UTF8'), '"default"');
     folded_names jsonb;
 begin
-    execute format('select jsonb_object_agg(attname, lower(attname::text collate %s)) from pg_attribute '
-                   'where attrelid = any ($1) and attnum > 0', folding)
+    execute format($folding$
+        select jsonb_object_agg(attname, (select string_agg(left(lower(letter collate %s), 1), '')
+                                          from unnest(string_to_array(attname::text, null)) as letter))
+        from (select distinct attname from pg_attribute where attrelid = any ($1) and attnum > 0) as names
+    $folding$, folding)
     into folded_names
-    using array(select to_regclass(format('%I.%I', schema_name, identifier))::oid
-                from {{ home }}._dpb_builds where identifier is not null);
+    using array(select {{ dpb.postgres_built() }} from {{ home }}._dpb_builds where state = 'passed');
 
     with declared as (
         select port->>'name' as port, entry->>'name' as name, table_name, entry->>'copy' as copy_name,
                case when entry->>'commit' = 'copy' then {{ dpb.postgres_store_name() }} end as store,
-               case when database_name = current_database() then
-                   to_regclass(format('%I.%I', schema_name, identifier))::oid
-               end as built,
+               {{ dpb.postgres_built() }} as built,
                concat_ws('.', database_name, schema_name, identifier) as built_as,
                array(select jsonb_array_elements_text(port->'pii_readers') order by 1) as pii_readers,
-               entry->'columns' as picks, (request->'tables'->table_name) || pii_columns::jsonb as pii,
-               marked_columns::jsonb as marked
+               entry->'columns' as picks, (request->'tables'->table_name) || pii_columns::jsonb as pii
         from jsonb_array_elements(request->'ports') as port
         cross join jsonb_array_elements(port->'views') as entry
         join {{ home }}._dpb_builds on table_name = entry->>'table'
@@ -73,8 +78,12 @@ begin
                  where built is not null and (picked.port, view_name, number) not in (select port, view_name, number from shown)
                  union
                  select format('%s has no column %s, which is marked as PII. If it was renamed, move the mark.', table_name, one)
-                 from declared, jsonb_array_elements_text(marked) as one
-                 where built is not null and (port, name, one) not in (select port, view_name, folded from built_columns)
+                 from {{ home }}._dpb_builds
+                 cross join jsonb_array_elements_text(marked_columns::jsonb) as one
+                 join pg_attribute on attrelid = {{ dpb.postgres_built() }} and attnum > 0 and not attisdropped
+                 where request->'tables' ? table_name
+                 group by table_name, one
+                 having not bool_or(split_part(folded_names->>attname, '.', 1) = split_part(one, '.', 1))
                  union
                  select format('the name %s is longer than the 63 bytes that Postgres keeps', one)
                  from declared, unnest(array[port, name]) as one where octet_length(one) > 63)
@@ -90,8 +99,8 @@ select coalesce(jsonb_agg(jsonb_build_object(
     'store', {{ dpb.postgres_store_name() }},
     'pii_readers', array(
         select reader
-        from jsonb_array_elements(request->'ports') as port, jsonb_array_elements_text(port->'pii_readers') as reader
-        where port->>'name' = recorded.port and (pii_readers::jsonb ? reader or not only_restrict) order by 1
+        from jsonb_array_elements(request->'ports') as given, jsonb_array_elements_text(given->'pii_readers') as reader
+        where given->>'name' = recorded.port and (pii_readers::jsonb ? reader or not only_restrict) order by 1
     ),
     'columns', (
         select jsonb_agg(to_jsonb(c) || jsonb_build_object(

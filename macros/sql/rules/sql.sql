@@ -1,3 +1,5 @@
 {% macro sql_rows(rule) -%}
+select * from (
 {{ rule.query }}
+) as returned
 {%- endmacro %}

@@ -1,0 +1,10 @@
+name: dpb_integration_tests
+version: "1.0.0"
+profile: integration_tests
+
+models:
+  +materialized: table
+
+on-run-end:
+  - "{{ dpb.publish(results) }}"
+  - "{{ check_published_port() }}"

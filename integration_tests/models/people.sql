@@ -1,0 +1,1 @@
+select id, cast(email as varchar(40)) as email, phone, land from {{ ref('raw_people') }}

@@ -1,0 +1,2 @@
+{{ config(materialized='view', tags='not_published') }}
+{{ dpb.access_view(ref('people'), columns=['id', {'name': 'land', 'as': 'country'}], pii=['LAND']) }}
