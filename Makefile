@@ -26,8 +26,13 @@ lint: $(VENV)/.dev
 golden: $(VENV)/.dev
 	"$(BIN)/pytest" -q -k golden --update-golden
 
-bench: $(VENV)/.bench
-	"$(BIN)/python" -m benchmarks
+bench: $(VENV)/.bench .venv-soda/bin/soda
+	PATH="$$PATH:$(CURDIR)/.venv-soda/bin" "$(BIN)/python" -m benchmarks
+
+# A peer that cannot be installed beside dbt.
+.venv-soda/bin/soda:
+	$(PYTHON) -m venv .venv-soda
+	.venv-soda/bin/pip install --quiet 'soda-duckdb==4.28.*' 'soda-postgres==4.28.*'
 
 # One stamp for each extra.
 $(VENV)/.%: pyproject.toml constraints.txt

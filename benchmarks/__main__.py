@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-BENCHMARKS = ("generating", "parsing_dags", "running")
+BENCHMARKS = ("generating", "parsing_dags", "running", "publishing", "auditing")
 
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
 for name in sys.argv[1:] or BENCHMARKS:

@@ -14,6 +14,7 @@ QUIET = {
     "DO_NOT_TRACK": "1",
     "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
     "AIRFLOW__COSMOS__ENABLE_TELEMETRY": "false",
+    "SODA_CORE_TELEMETRY_ENABLED": "false",
     "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
 }
 
@@ -24,7 +25,7 @@ class Cost(NamedTuple):
     output: str
 
 
-def run(folder: Path, *command: str | Path, **variables: str) -> Cost:
+def run(folder: Path, *command: str | Path, code: int = 0, **variables: str) -> Cost:
     environment = os.environ | QUIET | variables
     environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -36,7 +37,7 @@ def run(folder: Path, *command: str | Path, **variables: str) -> Cost:
         process.returncode = os.waitstatus_to_exitcode(status)
         log.seek(0)
         output = log.read()
-    if process.returncode:
+    if process.returncode != code:
         sys.exit(f"{command} failed:\n{output[-3000:]}")
     return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output)
 

@@ -67,7 +67,8 @@ def perform(step: Step, run: Run) -> object:
 
 @contextmanager
 def named_errors(warehouse: Warehouse | None, what: str) -> Iterator[None]:
+    errors = (warehouse.error,) if warehouse else ()
     try:
         yield
-    except warehouse.error if warehouse else () as error:
+    except errors as error:
         raise TaskError(f"the warehouse stopped {what}: {error}") from error

@@ -2,13 +2,13 @@
 
 {% test range(model, column_name, min=none, max=none) %}
     {% if min is none and max is none %}{% do exceptions.raise_compiler_error('dpb.range needs min, max or both') %}{% endif %}
-    {{ dpb.test_query('range', model, column=column_name, min=dpb.bound(min), max=dpb.bound(max)) }}
+    {{ dpb.rule_query('range', model, column=column_name, min=dpb.bound(min), max=dpb.bound(max)) }}
 {% endtest %}
 
 
 {% test matches(model, column_name, pattern) %}
     {% if execute %}{% do dpb.require_warehouse('dpb.matches') %}{% endif %}
-    {{ dpb.test_query('matches', model, column=column_name, pattern=dpb.sql_text(pattern)) }}
+    {{ dpb.rule_query('matches', model, column=column_name, pattern=dpb.sql_text(pattern)) }}
 {% endtest %}
 
 
@@ -16,24 +16,26 @@
     {% if not (columns or column_name) %}{% do exceptions.raise_compiler_error('dpb.primary_key needs columns') %}{% endif %}
     {% set key = [] %}
     {% for column in dpb.as_list(columns or column_name) %}{% do key.append(dpb.column_sql(column)) %}{% endfor %}
-    {{ dpb.test_query('primary_key', model, columns=key) }}
+    {{ dpb.rule_query('primary_key', model, columns=key) }}
 {% endtest %}
 
 
 {% test row_count(model, min=none, max=none) %}
     {% if min is none and max is none %}{% do exceptions.raise_compiler_error('dpb.row_count needs min, max or both') %}{% endif %}
-    {{ dpb.test_query('row_count', model, min=dpb.bound(min), max=dpb.bound(max)) }}
+    {{ dpb.rule_query('row_count', model, min=dpb.bound(min), max=dpb.bound(max)) }}
 {% endtest %}
 
 
 {% test freshness(model, within, column=none, column_name=none) %}
     {% if execute %}{% do dpb.require_warehouse('dpb.freshness') %}{% endif %}
     {% if not (column or column_name) %}{% do exceptions.raise_compiler_error('dpb.freshness needs column') %}{% endif %}
-    {{ dpb.test_query('freshness', model, column=column or column_name, within=dpb.seconds(within)) }}
+    {{ dpb.rule_query('freshness', model, column=column or column_name, within=dpb.seconds(within)) }}
 {% endtest %}
 
 
-{% macro test_query(kind, relation) %}
+{% macro rule_query(kind, relation) %}
+    {# While it parses, dbt offers only the macros that it can see being called. #}
+    {% if not execute %}{% do return('') %}{% endif %}
     {# With a `where`, dbt's relation comes with an alias of its own. #}
     {% set rule = dict(kwargs, relation='(select * from ' ~ relation ~ ')', where=none, dialect=target.type) %}
     {% if rule.column %}{% do rule.update({'column': dpb.column_sql(rule.column)}) %}{% endif %}
