@@ -26,7 +26,7 @@ def timed(connection: psycopg.Connection, sql: str) -> float:
 
 
 def publisher(root: Path, url: str, database: psycopg.Connection) -> Callable[[], float]:
-    """Runs the generated step, and gives its seconds, less those of the vacuum that it ends with."""
+    """Runs the generated step, and gives its seconds, less those of its closing `vacuum (analyze)`."""
     script = runpy.run_path(str(root / "generated/p.py"))
     deployment, _ = script["define_tasks"]()
     log, session, vacuums = script["LocalLog"]("p"), script["PostgresSession"], []

@@ -78,9 +78,15 @@ def test_an_incremental_model_writes_only_its_difference_and_the_rows_are_exact(
         insert into analytics.t values (101, 1, null)
         """
     ) == [4, 3]
-    # A key that is not unique after all, with as many rows as before.
-    assert rewritten("update analytics.t set id = 5 where id = 6")[0] == 100
-    assert rewritten("update analytics.t set id = null where id = 7")[0] == 100
+    # Keys that are not unique after all, or NULL; and values that change with no row written.
+    postgres.rows("delete from analytics.s where id in (5, 6, 7)")
+    assert rewritten("update analytics.t set id = 5 where id = 6")[0] == 2
+    assert (
+        rewritten("delete from analytics.t where ctid = (select min(ctid) from analytics.t where id = 5)")[0]
+        == 99
+    )
+    assert rewritten("update analytics.t set id = null where id = 7")[0] == 99
+    assert rewritten("alter table analytics.t drop doc, add doc json default '1'")[0] == 99
 
 
 def test_a_profile_that_points_at_a_namesake_on_another_server_is_refused(postgres):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 
 ROWS = """
     select * from (values
@@ -73,6 +74,25 @@ def test_native_audits_count_exactly_and_log_no_value(either):
     assert "could not run" not in result.err
     assert "secret-value" not in result.text
     assert either.views("p_v1") == []
+
+
+def test_the_cheap_proofs_of_a_key_run_and_never_prove_a_broken_one(either):
+    keys = "[{primary_key: {name: whole, columns: [a, b]}}, {primary_key: {name: gap, columns: c}}]"
+    rules = f"columns: [{{name: a, rules: unique}}, {{name: b, rules: unique}}, {{name: c, rules: unique}}]\nrules: {keys}"
+    either.without_dbt({"dataproducts/p/dataproduct.yaml": ""}).python_table("p", "t", "", rules)
+    either.dpb("generate", "--orchestrator", "local")
+    either.rows(
+        "create table t as select * from (values (1, 2, 1), (2, 2, null), (3, 1, null)) as v (a, b, c)"
+    )
+    statements = runpy.run_path(either.root / "generated/p.py")["SQL"]
+    proofs = [(key.split(": ")[1], sql.format(this="t")) for key, sql in statements.items() if "proof" in key]
+    assert {(name, *either.rows(sql)[0]) for name, sql in proofs} == {
+        ("unique_a", True),
+        ("unique_b", False),
+        ("unique_c", True),
+        ("whole", True),
+        ("gap", False),
+    }
 
 
 def test_dbt_tests_count_the_same_whatever_the_project_sets_for_tests(either):

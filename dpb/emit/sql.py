@@ -60,7 +60,8 @@ def own_statement(macro: str) -> str:
 def audit_statements(check: Check, dialect: str) -> dict[str, str]:
     """A rule's item in the table's one scan; or its own count, after any cheaper proofs that it holds."""
     kind, rule = check.rule.kind, rule_arguments(check, dialect)
-    if f"{kind}_condition" in macros().sources:
+    # DuckDB reads by column, and settles most rules from its statistics if each is a filter of its own.
+    if f"{kind}_condition" in macros().sources and dialect != "duckdb":
         return {"scan": for_runtime(macros()["count_in_scan"](kind, rule))}
     proofs = []
     if isinstance(check.rule, Unique | PrimaryKey):

@@ -29,6 +29,7 @@ create table if not exists {{ home }}._dpb_views (
     view_columns text not null,  -- a JSON list of name, from (the table's column, in lower case) and masked
     pii_readers text not null,  -- a JSON list
     row_count bigint,
+    watermark text,  -- JSON: from where a copy can be brought up to date by its difference
     run_id text not null,
     published_at timestamptz not null default current_timestamp
 );

@@ -15,7 +15,7 @@ from {{ dpb.checked_rows(rule) }}
 {% set is_whole = columns | join(' is not null and ') ~ ' is not null' -%}
 {% if rule.dialect == 'duckdb' -%}
 select not exists (
-    select from (
+    select 1 from (
         select digest, lag(digest) over (order by digest) as previous
         from (select case when {{ is_whole }} then hash({{ columns | join(', ') }}) end as digest
               from {{ dpb.checked_rows(rule) }})

@@ -56,26 +56,39 @@ end if;
 declare
     copy record;
     loaded bigint;
+    is_stale boolean;  -- its statistics
+    watermark jsonb;
 begin
     for copy in
         select format('%I.%I', home, store) as store, store as store_name, built::regclass as built, columns,
-               lists.*, materialized, unique_key,
-               (select max(row_count) from {{ home }}._dpb_views where table_name = one.table_name) as old_rows
+               lists.*, materialized, unique_key, last.*
         from jsonb_to_recordset(copies) as one (store text, built oid, table_name text, columns jsonb)
         join {{ home }}._dpb_builds using (table_name)
         cross join lateral (
-            select string_agg(quote_ident(slot), ', ') as slots, string_agg(quote_ident(source), ', ') as sources,
-                   string_agg('old.' || quote_ident(slot), ', ') as old_row,
-                   string_agg('new.' || quote_ident(source), ', ') as new_row
+            select string_agg(quote_ident(slot), ', ') as slots, string_agg(quote_ident(source), ', ') as sources
             from jsonb_to_recordset(columns) as s (source text, slot text)
         ) as lists
+        cross join lateral (
+            select max(row_count) as old_rows, max(recorded.watermark)::jsonb as old_watermark
+            from {{ home }}._dpb_views as recorded where table_name = one.table_name
+        ) as last
     loop
+        -- Any row that this copy will miss has this transaction id or a later one, while the table is the same.
+        select jsonb_build_object('since', txid_snapshot_xmin(txid_current_snapshot()), 'table', concat_ws(' ',
+            oid, relfilenode, copy.slots,
+            array(select attnum from pg_attribute where attrelid = pg_class.oid and not attisdropped order by 1)))
+        into watermark
+        from pg_class where oid = copy.built and relkind = 'r' and not relhassubclass;
+
         loaded := null;
+        is_stale := true;
         if to_regclass(copy.store) is null then
             execute format('create table %s as select %s from %s', copy.store, copy.sources, copy.built);
             get diagnostics loaded = row_count;
-            execute format('comment on table %s is %L', copy.store, mark);
-        elsif copy.materialized in ('incremental', 'snapshot') and changed = '[]' and copy.old_rows > 0 then
+            execute format('comment on table %s is %L; analyze %1$s', copy.store, mark);
+            is_stale := false;
+        elsif copy.materialized in ('incremental', 'snapshot') and watermark->'table' = copy.old_watermark->'table'
+              and txid_current() - (copy.old_watermark->>'since')::bigint between 0 and 2e9 then
             {{ dpb.postgres_load_difference() | indent(12) }}
         end if;
         if loaded is null then
@@ -83,51 +96,67 @@ begin
             execute format('insert into %s (%s) select %s from %s', copy.store, copy.slots, copy.sources, copy.built);
             get diagnostics loaded = row_count;
         end if;
-        copies_rows := copies_rows || jsonb_build_object(copy.store_name, loaded);
+        loads := loads || jsonb_build_object(copy.store_name, jsonb_build_object('rows', loaded, 'watermark', watermark));
         {{ dpb.postgres_copy_indexes() | indent(8) }}
         -- Without `truncate false`, a vacuum waits behind readers.
-        afterwards := afterwards || format('vacuum (truncate false) %s', copy.store);
-        execute format('analyze %s', copy.store);
+        afterwards := afterwards || format('vacuum (truncate false, analyze %s) %s', is_stale::text, copy.store);
     end loop;
 end;
 {%- endmacro %}
 
 
+{#
+  Replaces the rows of each key that was written since the last copy, then removes those of keys that are gone.
+  All other rows are as they were copied, so if the counts then agree, the tables do. If not, `loaded` stays null.
+#}
 {% macro postgres_load_difference() -%}
--- Only the rows that differ, matched by dbt's unique key. If that does not work out, `loaded` stays null.
 declare
-    matching text;
-    new_rows bigint;
-    difference record;
+    keys text;
+    same_key text;
+    is_new text := format('age(xmin) <= age(%L::xid)', (copy.old_watermark->>'since')::bigint % 4294967296);
+    written record;
+    touched text;
+    places tid[];
+    total bigint := copy.old_rows;
+    affected bigint;
 begin
-    select string_agg(format('old.%I = new.%1$I', source), ' and ') into matching
+    select string_agg(quote_ident(source), ', '), string_agg(format('new.%I = old.%1$I', source), ' and ')
+    into keys, same_key
     from regexp_split_to_table(case copy.materialized when 'snapshot' then 'dbt_scd_id' else copy.unique_key end, ',') as key
     left join jsonb_to_recordset(copy.columns) as s (source text) on lower(source) = lower(btrim(key, ' []"\'))
     having bool_and(source is not null);
 
-    if matching is not null and (select relkind = 'r' and not relhassubclass from pg_class where oid = copy.built) then
+    if keys is not null then
         execute format('lock table %s in share mode', copy.built);  -- rows are found again by where they lie
-        execute format('select count(*) from %s', copy.built) into new_rows;
-        perform set_config('work_mem', '128MB', true) where pg_size_bytes(current_setting('work_mem')) < 128 * 2 ^ 20;
-        -- Rows are compared byte for byte, which works for every type and tells 1.0 from 1.00.
-        execute format(
-            'select count(gone) as old_seen, count(come) as new_seen, '
-            '       array_agg(gone) filter (where differs and gone is not null) as gone, '
-            '       array_agg(come) filter (where differs and come is not null) as come '
-            'from (select old.ctid as gone, new.ctid as come, old.ctid is null or new.ctid is null '
-            '             or not record_image_eq(row(%s), row(%s)) as differs '
-            '      from %s as old full join %s as new on %s limit %s) as pairs',
-            copy.old_row, copy.new_row, copy.store, copy.built, matching, copy.old_rows + new_rows + 1)
-        into difference;
-        -- A key that is not unique shows as rows seen twice.
-        if (difference.old_seen, difference.new_seen) = (copy.old_rows, new_rows) then
-            execute format('delete from %s where ctid = any ($1)', copy.store) using difference.gone;
+        execute format('select count(*) as total, array_agg(ctid) filter (where %s) as places, '
+                       'count(*) filter (where %1$s and not row(%s) is not null) as keyless from %s',
+                       is_new, keys, copy.built) into written;
+        if written.keyless = 0 and coalesce(cardinality(written.places), 0) <= written.total / 4 then
+            -- Found first and written after, since only a plain select is run in parallel.
+            touched := format('select array_agg(ctid) from (select ctid from %%s where (%s) in '
+                              '(select %1$s from %s where ctid = any ($1)) offset 0) as found',
+                              replace(keys, '%', '%%'), replace(copy.built::text, '%', '%%'));
+            execute format(touched, copy.store) into places using written.places;
+            execute format('delete from %s where ctid = any ($1)', copy.store) using places;
+            get diagnostics affected = row_count;
+            total := total - affected;
+            execute format(touched, copy.built) into places using written.places;
             execute format('insert into %s (%s) select %s from %s where ctid = any ($1)',
-                           copy.store, copy.slots, copy.sources, copy.built) using difference.come;
-            loaded := new_rows;
+                           copy.store, copy.slots, copy.sources, copy.built) using places;
+            get diagnostics affected = row_count;
+            total := total + affected;
+            is_stale := affected > written.total / 10;
+            if total <> written.total then
+                execute format('delete from %s as old where row(%s) is not null '
+                               'and not exists (select from %s as new where %s)', copy.store, keys, copy.built, same_key);
+                get diagnostics affected = row_count;
+                total := total - affected;
+            end if;
+            loaded := case when total = written.total then total end;
+            is_stale := is_stale or loaded is null;
         end if;
     end if;
-exception when undefined_function or feature_not_supported or program_limit_exceeded or insufficient_privilege then
+exception when undefined_function or program_limit_exceeded or insufficient_privilege then
     loaded := null;
 end;
 {%- endmacro %}

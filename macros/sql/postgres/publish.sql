@@ -19,7 +19,7 @@ declare
     ours oid[];                  -- the views and copies that bear the mark
     views jsonb;                 -- as they should be
     copies jsonb := '[]';
-    copies_rows jsonb := jsonb_build_object();
+    loads jsonb := jsonb_build_object();  -- by copy: its rows and watermark
     changed jsonb;               -- the views whose definition is not as it should be
     closed oid[] := array[]::oid[];  -- those that could not be masked
     to_lock oid[];
@@ -98,8 +98,9 @@ jsonb_to_recordset(v.columns) as c (position int, name text, source text, folded
 if with_data then
     delete from {{ home }}._dpb_views;
     insert into {{ home }}._dpb_views
-        (port, view_name, table_name, copy_name, view_columns, pii_readers, row_count, run_id)
-    select port, name, table_name, copy_name, '[]', '[]', (copies_rows->>store)::bigint, request->>'run_id'
+        (port, view_name, table_name, copy_name, view_columns, pii_readers, row_count, watermark, run_id)
+    select port, name, table_name, copy_name, '[]', '[]', (loads->store->>'rows')::bigint,
+           loads->store->>'watermark', request->>'run_id'
     from {{ dpb.postgres_views() | indent(9) }};
 end if;
 update {{ home }}._dpb_views as recorded
