@@ -7,9 +7,18 @@ import pytest
 from tests.support.airflow import Airflow
 from tests.support.repo import Repo
 
-pytest_plugins = ["tests.support.mall", "tests.support.postgres"]
+pytest_plugins = [
+    "tests.support.mall",
+    "tests.support.postgres",
+    "tests.support.docker_engine",
+    "tests.support.kubernetes",
+]
 
-os.environ |= {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
+os.environ |= {
+    "DO_NOT_TRACK": "1",
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+    "DBT_SEND_ANONYMOUS_USAGE_STATS": "false",
+}
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 for name in [name for name in os.environ if name.startswith("DPB_") or name == "PYTHONDONTWRITEBYTECODE"]:
     del os.environ[name]
@@ -17,6 +26,7 @@ for name in [name for name in os.environ if name.startswith("DPB_") or name == "
 
 def pytest_addoption(parser):
     parser.addoption("--update-golden", action="store_true", help="rewrite tests/golden")
+    parser.addoption("--kube-apiserver", metavar="COMMAND", help="a real API server, to validate each pod")
 
 
 def pytest_collection_modifyitems(items):

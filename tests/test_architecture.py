@@ -31,7 +31,10 @@ def test_runtime_modules_can_share_one_file():
     defined = Counter()
     for path in (PROJECT / "dpb/runtime").glob("*.py"):
         tree = ast.parse(path.read_text())
-        allowed = sys.stdlib_module_names | {"dpb", path.stem.rpartition("_")[2]}  # on_airflow: airflow
+        orchestrator = (
+            "airflow" if path.stem.endswith(("airflow", "operator")) else "dagster" * ("dagster" in path.stem)
+        )
+        allowed = sys.stdlib_module_names | {"dpb", orchestrator}
         assert {name.split(".")[0] for name in imports(tree.body)} <= allowed, path
         late = imports(node for top in tree.body for node in ast.walk(top) if node is not top)
         assert not any(name.startswith("dpb") for name in late), path

@@ -83,3 +83,21 @@ def test_apply_access_masks_and_revokes_with_no_new_data(hooked):
     assert hooked.rows("select id from p_v1.people") == [(2,)]
     hooked.call("dbt", "build", "--vars", "{dpb_take_over: true}", ID="3")
     assert hooked.rows("select id from p_v1.people") == [(3,)]
+
+
+def test_table_files_mark_an_access_view_and_a_failed_producer_holds_its_consumer_back(hooked):
+    hooked.write(
+        {
+            "models/shown.sql": "{{ dpb.access_view(source('c', 'staff'), pii=['home.street']) }}",
+            "models/report.sql": "select id from {{ ref('people') }}",
+            "dataproducts/c/dataproduct.yaml": "dbt: {select: shown}",
+            "dataproducts/d/dataproduct.yaml": "dbt: {select: report}\noutputs: {d_v1: {tables: report}}",
+        }
+    ).python_table(
+        "c", "staff", "select 1 as id, 2 as phone, 3 as home", "columns: [id, home, {name: phone, pii: true}]"
+    )
+    hooked.dpb("run", "c")
+    assert hooked.rows(f"select * from {hooked.output.get('schema', 'main')}.shown") == [(1, None, None)]
+    assert "published d_v1" in hooked.call("dbt", "build", "--select", "report").out
+    hooked.call("dbt", "build", "--select", "+people", code=1, ID="0")
+    assert "d is not published, since p did not" in hooked.call("dbt", "build", "--select", "report").out

@@ -2,6 +2,7 @@
 
 import json
 import random
+import sys
 
 import psycopg
 import pytest
@@ -42,7 +43,10 @@ def test_a_reader_a_pii_reader_and_a_stranger(crm):
 def test_a_mask_keeps_a_domain_that_refuses_null_and_a_collation(crm):
     crm.rows("create domain address as text not null")
     row = "select 'x' collate \"POSIX\" as id, 'a'::address as email"
-    crm.python_table("crm", "people", row, PII).dpb("run")
+    crm.python_table("crm", "people", row + ", 'b'::address as gone", "").dpb("run")
+    crm.python_table(
+        "crm", "people", row + ", 'b'::address as new", "columns: [id, new, {name: email, pii: true}]"
+    )
     crm.dpb("run")
     assert crm.rows(
         "select email, pg_typeof(email)::text, collation for (id) from crm_v1.people", "analyst"
@@ -97,6 +101,43 @@ def test_every_other_grant_is_revoked_default_privileges_too(crm):
     assert crm.rows(usage) == [(False, False)]
 
 
+def test_access_only_opens_nothing_that_the_yaml_no_longer_shows(crm):
+    with_port(crm, tables=["people", {"name": "people", "as": "old"}, {"name": "people", "as": "same"}]).dpb(
+        "run"
+    )
+    with_port(
+        crm,
+        tables=[{"name": "people", "columns": ["email"]}, {"name": "people", "as": "same"}],
+        readers=["analyst"],
+    )
+    assert "gets no grant on the table crm_v1.old" in crm.dpb("run", "--access-only").err
+    assert [crm.seen_by("analyst", f"crm_v1.{view}") for view in ("people", "old", "same")] == [
+        None,
+        None,
+        [(1, None)],
+    ]
+
+
+def test_a_timeout_does_not_hold_back_a_revocation(crm):
+    crm.dpb("run")
+    with crm.connect("analyst") as blocker:
+        blocker.execute("begin; select from crm_v1.people")
+        with_port(crm, tables=[{"name": "people", "columns": ["email"]}], pii_readers=["support"])
+        assert "statement timeout" in crm.dpb("run", code=1, PGOPTIONS="-c statement_timeout=3s").err
+    assert crm.seen_by("analyst", "crm_v1.people") is None
+
+
+def test_a_table_replaced_since_its_audit_or_typed_by_another_is_refused(crm, airflow):
+    crm.dpb("generate")
+    replace = "drop table crm_private.people; create table crm_private.people as select 0 as id, 0 as email"
+    unaudited = f"""{sys.executable} -c "import psycopg; psycopg.connect('{crm.url}', autocommit=True).execute('{replace}')" """
+    (_, cleared), _ = airflow.run(crm, "crm", {"dag": "crm", "sh": unaudited, "again": "apply_access"})
+    assert "people was replaced after it passed" in cleared["error"]
+    crm.rows("create table items as select 1 as id")
+    crm.python_table("crm", "people", "select array_agg(items) as items from items")
+    assert "people.items has the row type of a table" in crm.dpb("run", code=1).err
+
+
 def test_a_view_that_was_tampered_with_is_mended(crm):
     crm.dpb("run")
     crm.rows("create or replace view crm_v1.people as select * from crm_dpb.crm_v1__people")
@@ -110,6 +151,8 @@ def test_a_schema_that_others_use_is_not_taken_but_an_empty_one_is(crm):
     )
     assert "the schema crm_v1 is in the way" in crm.dpb("run", code=1).err
     assert crm.rows("select has_schema_privilege('stranger', 'crm_v1', 'usage')") == [(True,)]
+    crm.rows("revoke usage on schema crm_v1 from stranger; grant select on crm_v1.theirs to public")
+    assert "the schema crm_v1 is in the way" in crm.dpb("run", code=1).err
     crm.rows("drop table crm_v1.theirs")
     crm.dpb("run")
 

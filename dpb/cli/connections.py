@@ -11,7 +11,7 @@ from urllib.parse import quote, urlencode
 from dpb.cli.workspace import Workspace
 from dpb.errors import DpbError, failure
 from dpb.plan.model import ProductPlan
-from dpb.runtime.on_local import connection_variable
+from dpb.runtime.from_environment import connection_variable
 
 SCHEMES = {"duckdb": "duckdb", "postgresql": "postgres", "postgres": "postgres"}
 POSTGRES_KEYS = ("host", "port", "user", "password", "dbname", "sslmode", "sslcert", "sslkey", "sslrootcert")

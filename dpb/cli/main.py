@@ -130,7 +130,9 @@ def validate(strict: bool, manifest: Path | None, as_json: bool) -> None:
 @main.command()
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if a file is out of date.")
 @click.option("--output", metavar="DIR", type=click.Path(path_type=Path), help="In place of output_dir.")
-@click.option("--orchestrator", type=click.Choice(["airflow", "local"]), help="In place of the setting.")
+@click.option(
+    "--orchestrator", type=click.Choice(["airflow", "dagster", "local"]), help="In place of the setting."
+)
 @in_directory
 @with_manifest
 def generate(check: bool, output: Path | None, orchestrator: str | None, manifest: Path | None) -> None:

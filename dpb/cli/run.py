@@ -13,6 +13,7 @@ from dpb.emit.for_local import local_module
 from dpb.emit.generation import pending_changes
 from dpb.emit.writer import apply
 from dpb.errors import did_you_mean, failure
+from dpb.plan.containers import check_containers
 from dpb.plan.model import Plan, ProductPlan
 from dpb.runtime.on_local import parse_vars
 from dpb.runtime.run import Options
@@ -37,6 +38,9 @@ def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, opt
     if warehouse != plan.project.settings.warehouse:
         workspace.override(warehouse=warehouse)
         plan = workspace.plan()
+    for name in wanted:
+        check_containers(plan.products[name], "local", workspace.problems)
+    workspace.problems.stop_on_errors()
     workspace.show_warnings()
     apply(pending_changes(plan, workspace.dbt, None))
     if workspace.dbt and os.access(workspace.dbt.work_folder, os.W_OK):

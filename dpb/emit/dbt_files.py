@@ -56,9 +56,7 @@ def source_entry(source: Source) -> dict[str, object]:
 def dbt_files(plan: Plan, dbt: DbtProject) -> dict[Path, str]:
     origin = str(plan.project.settings.products_dir)
     folder = dbt.folder / dbt.generated_folder("macro-paths")
-    products = {
-        name: package_data(plan, product) for name, product in sorted(plan.products.items()) if product.ports
-    }
+    products = {name: package_data(plan, product) for name, product in plan.products.items()}
     files = {
         folder / "macros.sql": render(
             "dbt/macros.sql", header=jinja_text(header("--", origin)), products=products
@@ -76,13 +74,17 @@ def dbt_files(plan: Plan, dbt: DbtProject) -> dict[Path, str]:
 
 
 def package_data(plan: Plan, product: ProductPlan) -> dict[str, object]:
-    """What the macros of the dbt package need to publish a product."""
+    """What the macros of the dbt package need to know of a product."""
+    reads: dict[str, list[str]] = {}
+    for view in product.reads:
+        reads.setdefault(view.table.product, []).append(view.table.name)
     stages = [dbt_spec(task.stage) for task in product.tasks if task.stage]
     return {
         "home": dpb_schema(product.name),
         **access_spec(product),
         **pii_data(plan, product),
         "dbt": stages,
+        "reads": reads,
     }
 
 

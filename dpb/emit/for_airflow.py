@@ -4,13 +4,12 @@ import re
 from datetime import datetime
 from typing import Any
 
-from dpb.emit.modules import module_values
+from dpb.emit.modules import module_values, step_code
 from dpb.emit.python_text import Call, Code, python
 from dpb.emit.shipped import render
 from dpb.plan.model import Plan, ProductPlan, Schedule, Task
 from dpb.plan.names import unused
 from dpb.spec.airflow_arguments import Callback
-from dpb.spec.schedules import Condition
 from dpb.spec.settings import Settings
 from dpb.spec.shapes import Duration
 
@@ -25,7 +24,7 @@ def airflow_module(plan: Plan, product: ProductPlan, root: str) -> str:
     used = python([dag, operators[variables["publish_outputs"]]])
     return render(
         "airflow.py",
-        **module_values(plan, product, root, ["on_airflow"]),
+        **module_values(plan, product, root, "airflow", ["on_airflow"]),
         airflow_names=[name for name in SDK_NAMES if f"{name}(" in used],
         dag=dag,
         operators=operators,
@@ -81,19 +80,11 @@ def timetable(schedule: Schedule) -> Call | None:
     )
     if not schedule.ports:
         return cron
-    assets = Code(asset_condition(schedule.ports))
+    assets = Code(schedule.ports.written(lambda port: f"Asset({python(port)})"))
     if cron:
         return Call("AssetAndTimeSchedule", keywords={"timetable": cron, "assets": assets})
     # Batched, so that several updates during one run lead to one more run, not one each.
     return Call("AssetTriggeredTimetable", keywords={"assets": assets, "batch_asset_events": True})
-
-
-def asset_condition(condition: Condition) -> str:
-    terms = (
-        f"Asset({python(one)})" if isinstance(one, str) else f"({asset_condition(one)})"
-        for one in condition.terms
-    )
-    return f" {condition.operator} ".join(terms)
 
 
 def operator(product: ProductPlan, task: Task) -> Call:
@@ -106,10 +97,12 @@ def operator(product: ProductPlan, task: Task) -> Call:
         for key, one in task_arguments(task.settings).items()
         if key not in defaults or defaults[key] != one
     }
+    code = step_code(task, "airflow")
+    if code.module.endswith("_operator"):
+        return Call(code.name, keywords={"task_id": task.id, "deployment": Code("deployment")} | own)
     return Call(
         "StepOperator",
-        (),
-        {"task_id": task.id, "step": Code(f"step_{task.step}"), "deployment": Code("deployment")} | own,
+        keywords={"task_id": task.id, "step": Code(code.name), "deployment": Code("deployment")} | own,
     )
 
 

@@ -7,12 +7,14 @@ from pathlib import Path
 from dpb.dbt.project import DbtProject
 from dpb.emit.dbt_files import dbt_files
 from dpb.emit.for_airflow import airflow_module
+from dpb.emit.for_dagster import dagster_module
 from dpb.emit.for_local import local_module
 from dpb.emit.writer import Changes, changes
 from dpb.plan.model import Plan, ProductPlan
 
 ORCHESTRATORS: dict[str, Callable[[Plan, ProductPlan, str], str]] = {
     "airflow": airflow_module,
+    "dagster": dagster_module,
     "local": local_module,
 }
 

@@ -4,6 +4,7 @@ import posixpath
 from typing import Any
 
 from dpb.dbt.project import program_settings
+from dpb.plan.containers import container_options
 from dpb.plan.model import Check, DbtStage, Plan, Port, ProductPlan, Task, View
 from dpb.plan.names import dpb_schema, private_schema
 from dpb.plan.pii import view_pii
@@ -11,7 +12,7 @@ from dpb.plan.sources import unmasking_environment
 from dpb.runtime import product as runtime
 
 
-def product_data(plan: Plan, product: ProductPlan, root: str) -> runtime.Product:
+def product_data(plan: Plan, product: ProductPlan, root: str, orchestrator: str) -> runtime.Product:
     unmasked = [name for name, one in product.inputs.items() if product.name in one.port.spec.pii_products]
     settings = product.spec.settings
     data: dict[str, Any] = {
@@ -26,13 +27,15 @@ def product_data(plan: Plan, product: ProductPlan, root: str) -> runtime.Product
             for view in one.port.views
             if settings.warehouse != "other"
         },
-        "passed_by": product.passed_by,
+        "checked_by": product.checked_by,
         **pii_data(plan, product),
     }
     if any(task.stage for task in product.tasks):
         env = unmasking_environment(plan.sources.values(), unmasked)
         data["dbt"] = program_settings(settings.dbt, env)
-    data["tasks"] = {task.id: spec for task in product.tasks if (spec := task_spec(product, task))}
+    data["tasks"] = {
+        task.id: spec for task in product.tasks if (spec := task_spec(product, task, orchestrator))
+    }
     return runtime.Product(**data)  # type: ignore[typeddict-item, no-any-return]
 
 
@@ -54,14 +57,14 @@ def location(plan: Plan, view: View, unmasked: bool) -> runtime.Location:
     return {"schema": view.port, "name": view.name}
 
 
-def task_spec(product: ProductPlan, task: Task) -> object:
+def task_spec(product: ProductPlan, task: Task, orchestrator: str) -> object:
     if task.stage:
         return dbt_spec(task.stage)
     if task.table and task.checks:
         return runtime.AuditSpec(table=task.table.name, rules=[rule_spec(check) for check in task.checks])
     if task.table and (build := task.table.build):
         file, _, function = build.entrypoint.rpartition(":")
-        return runtime.BuildSpec(
+        spec = runtime.BuildSpec(
             table=task.table.name,
             file=posixpath.normpath(posixpath.join(product.spec.folder, file)),
             function=function,
@@ -69,6 +72,9 @@ def task_spec(product: ProductPlan, task: Task) -> object:
             needs=[table.name for table in task.needs],
             columns=task.table.declared_columns,
         )
+        if task.settings.runtime != "worker":  # whose working directory is the product's folder
+            spec |= {"file": file, "container": container_options(task.table, orchestrator)}
+        return spec
     return access_spec(product) if task.step == "apply_access" else None
 
 

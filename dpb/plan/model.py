@@ -94,6 +94,8 @@ class Mark(NamedTuple):
 class DbtStage(NamedTuple):
     tables: tuple[Table, ...]
     nodes: dict[str, tuple[str, ...]]
+    reads: dict[str, tuple[Table | View, ...]]  # by table id
+    tested: tuple[Table | View, ...]  # all that its tests read
     sources: tuple[str, ...]
     tests: tuple[str, ...]  # all that run here
     listed_tests: tuple[str, ...]  # those that dbt would not pick, or that must not go missing
@@ -130,7 +132,7 @@ class ProductPlan(NamedTuple):
     upstream: tuple[str, ...]  # every product above it, in the order that they run
     checks: tuple[Check, ...]
     tasks: tuple[Task, ...]
-    passed_by: dict[str, str]
+    checked_by: dict[str, list[str]]  # table -> the tasks that check it after its own, in order
     schedule: Schedule
 
     @property

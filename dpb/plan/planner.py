@@ -5,6 +5,7 @@ from collections import defaultdict
 from dpb.dbt.manifest import Manifest
 from dpb.errors import Problems
 from dpb.plan.checks import plan_checks
+from dpb.plan.containers import check_containers
 from dpb.plan.graph import Graph
 from dpb.plan.inputs import Inputs
 from dpb.plan.model import Plan, ProductPlan, Table
@@ -57,7 +58,7 @@ def make_plan(project: Project, manifest: Manifest, problems: Problems) -> Plan:
             problems.warn(spec.at, f"{name} has no tables; add dbt.select, or a table file with a build")
         if (numbers := stage_numbers(work, graph, problems)) is not None:
             stages = plan_stages(work, numbers, graph, inputs, placement)
-            tasks, passed_by = plan_tasks(work, stages, graph)
+            tasks, checked_by = plan_tasks(work, stages, graph)
             upstream = tuple(filter(inputs.upstream(name).__contains__, order))
             own_inputs = {str(port): one for port, one in sorted(inputs.of[name].items())}
             products[name] = ProductPlan(
@@ -69,12 +70,14 @@ def make_plan(project: Project, manifest: Manifest, problems: Problems) -> Plan:
                 upstream,
                 work.checks,
                 tasks,
-                passed_by,
+                checked_by,
                 schedule,
             )
 
     pii = plan_pii(graph, tables, inputs, needs, problems)
     check_pii_reads(graph, inputs, placement, checks, pii, problems)
+    for product in products.values():
+        check_containers(product, project.settings.orchestrator, problems)
     plan = Plan(project, manifest, products, graph.python_sources, pii)
     if project.settings.warehouse == "other":
         refuse_on_other_adapters(plan, graph, problems)

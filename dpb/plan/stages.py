@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dpb.errors import Problems
 from dpb.plan.graph import Graph, Read
 from dpb.plan.inputs import Inputs
-from dpb.plan.model import Check, DbtStage, Port, Table
+from dpb.plan.model import Check, DbtStage, Port, Table, View
 from dpb.plan.tests import NO_PARENT, Placement, Test
 from dpb.spec.settings import Settings
 
@@ -43,8 +43,10 @@ def stage_numbers(work: Work, graph: Graph, problems: Problems) -> dict[str, int
             after[built(table)] = [(needed.id, 0) for needed in work.needs[key]]
             after[key] = [(built(table), 0)]
     for check in work.checks:
-        if not check.test and isinstance(check.to, Table):
-            after[check.table.id].append((built(check.to), 0))
+        if not check.test and isinstance(check.to, Table) and check.to.id != check.table.id:
+            # On Dagster, whatever reads a table waits for its checks.
+            other = check.to.id if work.settings.orchestrator == "dagster" else built(check.to)
+            after[check.table.id].append((other, 0))
 
     try:
         order = list(
@@ -79,6 +81,10 @@ def plan_stages(
     watched = upstream_of_ports(work, numbers, graph)
     reads_ports = work.settings.warehouse != "other"
 
+    def targets(reads: Iterable[Read]) -> tuple[Table | View, ...]:
+        found = (work.tables.get(read.table) or inputs.view_of(work.name, read) for read in reads)
+        return tuple(target for target in found if target)
+
     stages = []
     for number in range(1, max(numbers.values(), default=0) + 1):
         upstreams = [graph.upstream(table.id) for table in tables[number]]
@@ -98,6 +104,8 @@ def plan_stages(
             DbtStage(
                 tables=tuple(tables[number]),
                 nodes={key: tuple(sorted(graph.nodes[key].parents)) for key in nodes},
+                reads={table.id: targets(graph.upstream(table.id).reads) for table in tables[number]},
+                tested=targets(read for test in tests[number] for read in test.upstream.reads),
                 sources=tuple(sources),
                 tests=tuple(sorted(here)),
                 listed_tests=tuple(

@@ -8,8 +8,10 @@ from dpb.plan.model import DbtStage, Table, Task
 from dpb.plan.stages import Work
 
 
-def plan_tasks(work: Work, stages: list[DbtStage], graph: Graph) -> tuple[tuple[Task, ...], dict[str, str]]:
-    """The tasks, in an order in which they can run, and which checks each table last if not its builder."""
+def plan_tasks(
+    work: Work, stages: list[DbtStage], graph: Graph
+) -> tuple[tuple[Task, ...], dict[str, list[str]]]:
+    """The tasks, in an order in which they can run, and those that check each table after its own."""
     settings = work.settings
     stage_ids = [f"build_dbt_{number}" if number > 1 else "build_dbt" for number in range(1, len(stages) + 1)]
     builder = {
@@ -21,7 +23,7 @@ def plan_tasks(work: Work, stages: list[DbtStage], graph: Graph) -> tuple[tuple[
         if not check.test:
             audits[check.table.id].append(check)
     ready = builder | {key: f"audit_{work.tables[key].name}" for key in audits}
-    last_check = dict(ready)
+    checkers = defaultdict(list, {key: [ready[key]] for key in audits})
 
     tasks = []
     for key, table in work.tables.items():
@@ -38,7 +40,8 @@ def plan_tasks(work: Work, stages: list[DbtStage], graph: Graph) -> tuple[tuple[
     }
     for number, (task, stage) in enumerate(zip(stage_ids, stages, strict=True)):
         checked = [key for test in stage.tests for key in tested[test]]
-        last_check |= dict.fromkeys(checked, task)
+        for key in dict.fromkeys(checked):
+            checkers[key] += [task] if task != builder[key] else []
         reads = checked + [read.table for table in stage.tables for read in graph.upstream(table.id).reads]
         above = {ready[key] for key in reads if key in ready} | set(stage_ids[:number][-1:])
         tasks.append(Task(task, "build_dbt", settings, tuple(sorted(above - {task})), stage=stage))
@@ -46,10 +49,8 @@ def plan_tasks(work: Work, stages: list[DbtStage], graph: Graph) -> tuple[tuple[
     if work.ports and settings.warehouse != "other":
         tasks.append(Task("apply_access", "apply_access", settings, tuple(task.id for task in tasks)))
     tasks.append(Task("publish_outputs", "publish_outputs", settings, tuple(task.id for task in tasks)))
-    passed_by = {
-        work.tables[key].name: task for key, task in sorted(last_check.items()) if task != builder[key]
-    }
-    return without_implied_edges(tasks), passed_by
+    checked_by = {work.tables[key].name: later for key, later in sorted(checkers.items()) if later}
+    return without_implied_edges(tasks), checked_by
 
 
 def without_implied_edges(tasks: list[Task]) -> tuple[Task, ...]:

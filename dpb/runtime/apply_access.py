@@ -30,12 +30,14 @@ def step_apply_access(spec: AccessSpec, run: Run) -> None:
             if not run.options.access_only:
                 refuse([reason for (reason,) in session.call(run.sql["unpassed_builds"], home, request)])
             publish(session, run, request)
-        except TaskError as error:
+        except (TaskError, warehouse.error) as error:
             # New masks and revocations must not wait for the rest to be mended.
             try:
                 publish(session, run, request | {"mode": "restrict"})
             except (TaskError, warehouse.error) as also:
                 run.log.warning(f"new masks and revocations could not be applied either: {also}")
+            if not isinstance(error, TaskError):
+                raise
             raise TaskError(f"nothing was published, and readers keep the last good data:\n{error}") from None
     done = "applied access to" if run.options.access_only else "published"
     for port in spec["ports"]:

@@ -18,7 +18,7 @@ def step_audit_table(spec: AuditSpec, run: Run) -> dict[str, int | str] | None:
         return None
     with run.warehouse.turn(run.product["dpb_schema"], run.task), run.warehouse.session() as session:
         open_records(session, run)
-        record_checks(session, run, "built")
+        record_checks(session, run, passed=False)
         counts, failures = Audit(spec, run, session).counts(), []
         for rule in spec["rules"]:
             subject = ".".join(filter(None, (spec["table"], rule.get("column"))))
@@ -29,8 +29,8 @@ def step_audit_table(spec: AuditSpec, run: Run) -> dict[str, int | str] | None:
                 report = failures.append if rule["severity"] == "error" else run.log.warning
                 report(f"{title} is broken by {counted(count, 'row')}")
         if failures:
-            raise TaskError("\n  ".join([f"{spec['table']} failed its audit:", *failures]))
-        record_checks(session, run, "passed")
+            raise TaskError("\n  ".join([f"{spec['table']} failed its audit:", *failures]), counts)
+        record_checks(session, run, passed=True)
     run.log.info(f"{spec['table']} passed its audit of {counted(len(counts), 'rule')}")
     return counts
 

@@ -24,12 +24,17 @@ class DbtOutcome(NamedTuple):
     failure: str | None
 
 
-def step_build_dbt(spec: DbtSpec, run: Run) -> None:
+def step_build_dbt(spec: DbtSpec, run: Run) -> dict[str, int] | None:
+    """Returns the rows that break each test that the file lists."""
     if run.options.access_only:
-        return
+        run.log.info("access_only: dbt is not run, so a mark added in dbt needs dpb generate first")
+        return None
     outcome = build_and_record(spec, run) if run.connection else run_dbt_build(spec, run, "", ())
+    results = (outcome.results.get(test, {}) for test in spec.get("tests", ()))
+    counts = {one["unique_id"]: one["failures"] for one in results if one.get("failures") is not None}
     if outcome.failure:
-        raise TaskError(outcome.failure)
+        raise TaskError(outcome.failure, counts)
+    return counts
 
 
 def build_and_record(spec: DbtSpec, run: Run) -> DbtOutcome:
@@ -50,7 +55,7 @@ def build_and_record(spec: DbtSpec, run: Run) -> DbtOutcome:
                 session, run, {table: dbt_build(run, table, node, outcome) for table, node in built.items()}
             )
             if not outcome.failure:
-                record_checks(session, run, "passed")
+                record_checks(session, run, passed=True)
     return outcome
 
 

@@ -41,7 +41,7 @@ def start_builds(session: Session, run: Run, tables: Iterable[str]) -> None:
     """From here until they pass, nothing publishes these tables."""
     open_records(session, run)
     record_builds(session, run, {table: {"state": "building"} for table in tables})
-    record_checks(session, run, "built")
+    record_checks(session, run, passed=False)
 
 
 def finished_build(
@@ -50,7 +50,8 @@ def finished_build(
     marks = dbt_marks | run.product["marks"].get(table, {})
     marked = {column for column, is_pii in marks.items() if is_pii}
     return {
-        "state": "passed" if passed and table not in run.product["passed_by"] else "built",
+        "state": "passed" if passed and table not in run.product["checked_by"] else "built",
+        "checks_passed": 0 if passed else -1,
         "schema": place[0],
         "identifier": place[1],
         "code": code,
@@ -59,11 +60,15 @@ def finished_build(
     }
 
 
-def record_checks(session: Session, run: Run, state: str) -> None:
-    """Move the tables that another task built, and that this one checks last, to `state`."""
-    tables = [table for table, task in run.product["passed_by"].items() if task == run.task]
-    if tables:
-        checks = {table: {"state": state, "run_id": run.id} for table in tables}
+def record_checks(session: Session, run: Run, passed: bool) -> None:
+    """For the tables that this task checks, and another built: it has started, or it has passed."""
+    checks = {}
+    for table, tasks in run.product["checked_by"].items():
+        if run.task in tasks:
+            state = "passed" if passed and run.task == tasks[-1] else "built"
+            before = tasks.index(run.task)
+            checks[table] = {"state": state, "run_id": run.id, "before": before, "after": before + passed}
+    if checks:
         session.call(run.sql["record_checks"], run.product["dpb_schema"], checks)
 
 

@@ -27,6 +27,16 @@ def options_of(context: Context) -> Options:
     return Options(**{name: given[name] for name in Options._fields if given.get(name)})
 
 
+def perform_on_airflow(step: Step, deployment: Deployment, task: BaseOperator, context: Context) -> object:
+    connection = None
+    if warehouse := deployment.warehouse:
+        connection = warehouse.from_hook(BaseHook.get_hook(deployment.product["connection"]), task.log)
+    date, options = context.get("logical_date"), options_of(context)
+    return perform(
+        step, Run(deployment, context["run_id"], task.task_id, date, options, connection, task.log)
+    )
+
+
 class StepOperator(BaseOperator):
     """Runs one step. It has no templated field, so the user's text stays as written."""
 
@@ -35,20 +45,7 @@ class StepOperator(BaseOperator):
         self.step, self.deployment = step, deployment
 
     def execute(self, context: Context) -> object:
-        connection = None
-        if warehouse := self.deployment.warehouse:
-            hook = BaseHook.get_hook(self.deployment.product["connection"])
-            connection = warehouse.from_hook(hook, self.log)
-        run = Run(
-            deployment=self.deployment,
-            id=context["run_id"],
-            task=self.task_id,
-            logical_date=context.get("logical_date"),
-            options=options_of(context),
-            connection=connection,
-            log=self.log,
-        )
-        return perform(self.step, run)
+        return perform_on_airflow(self.step, self.deployment, self, context)
 
 
 class PublishOutputsOperator(BaseOperator):

@@ -5,7 +5,6 @@ import json
 import multiprocessing
 import multiprocessing.connection
 import os
-import re
 import runpy
 import signal
 import sys
@@ -19,10 +18,10 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dpb.runtime.from_environment import connection_from_environment
 from dpb.runtime.processes import dying_with_parent, failing_on_sigterm
 from dpb.runtime.reporting import TaskError, listed
 from dpb.runtime.run import Deployment, Options, Run, Step, named_errors, perform
-from dpb.runtime.warehouse import Warehouse
 
 
 class LocalTask(NamedTuple):
@@ -42,14 +41,6 @@ class LocalLog(NamedTuple):
 
     def warning(self, message: str) -> None:
         self.info(f"warning: {message}")
-
-
-def step_publish_outputs(spec: None, run: Run) -> None:
-    """Nothing listens here: `--upstream` and `dpb run` order the products."""
-
-
-def connection_variable(connection: str) -> str:
-    return "DPB_CONNECTION_" + re.sub(r"\W", "_", connection).upper()
 
 
 def run_script(deployment: Deployment, tasks: Mapping[str, LocalTask], arguments: Sequence[str]) -> int:
@@ -93,7 +84,7 @@ def run_product(deployment: Deployment, tasks: Mapping[str, LocalTask], options:
     passed: list[str] = []
     with ExitStack() as held:
         try:
-            if warehouse := local_connection(run):
+            if warehouse := connection_from_environment(run):
                 with named_errors(warehouse, "the run"):
                     held.enter_context(warehouse.whole_run(product["dpb_schema"]))
         except (TaskError, OSError) as error:
@@ -106,18 +97,6 @@ def run_product(deployment: Deployment, tasks: Mapping[str, LocalTask], options:
     verdict = "failed" if unfinished else "passed"
     print(f"{product['name']}: {verdict} in {time.monotonic() - started:.1f} s", flush=True)
     return not unfinished
-
-
-def local_connection(run: Run) -> Warehouse | None:
-    if not (warehouse := run.deployment.warehouse):
-        return None
-    variable = connection_variable(run.product["connection"])
-    if not (url := os.environ.get(variable)):
-        raise TaskError(f"set {variable} to the warehouse: duckdb:PATH or postgresql://...")
-    try:
-        return warehouse.from_url(url, run.log)
-    except ImportError as error:
-        raise TaskError(f"{error}; install it in this Python") from None
 
 
 class LocalAttempt(NamedTuple):
@@ -197,7 +176,7 @@ def run_local_task(step: Step, run: Run, delay: float) -> None:
     os.dup2(2, 1)  # what build code prints is progress, not a result
     time.sleep(delay)
     try:
-        perform(step, run._replace(connection=local_connection(run)))
+        perform(step, run._replace(connection=connection_from_environment(run)))
     except (TaskError, OSError) as error:
         run.log.info(f"error: {error}")
         sys.exit(1)

@@ -4,7 +4,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from dpb.runtime.reporting import TaskError
 
@@ -19,19 +19,37 @@ def dying_with_parent(signal_number: int) -> Callable[[], object]:
     return lambda: prctl(set_parent_death_signal, int(signal_number))
 
 
-@contextmanager
-def failing_on_sigterm(error: type[BaseException] = TaskError) -> Iterator[None]:
+def failing_on_sigterm(error: type[BaseException] = TaskError) -> AbstractContextManager[object]:
     """Turn SIGTERM into an exception, so that clean-up runs."""
-    if threading.current_thread() is not threading.main_thread():
+    return raising_on(signal.SIGTERM, error("it was told to stop"))
+
+
+@contextmanager
+def failing_after(seconds: float | None) -> Iterator[None]:
+    if not seconds:
         yield
+        return
+    with raising_on(signal.SIGALRM, TaskError(f"the task timed out after {seconds:g} s")) as is_heard:
+        signal.setitimer(signal.ITIMER_REAL, seconds * is_heard)
+        try:
+            yield
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+@contextmanager
+def raising_on(signal_number: int, error: BaseException) -> Iterator[bool]:
+    """Yields whether it will: only the main thread hears signals."""
+    if threading.current_thread() is not threading.main_thread():
+        yield False
         return
 
     def fail(*_: object) -> None:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a second one must not cut the clean-up short
-        raise error("it was told to stop")
+        signal.signal(signal_number, signal.SIG_IGN)  # a second one must not cut the clean-up short
+        raise error
 
-    previous = signal.signal(signal.SIGTERM, fail)
+    previous = signal.signal(signal_number, fail)
     try:
-        yield
+        yield True
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        signal.signal(signal_number, previous)

@@ -35,6 +35,7 @@ class BuildSpec(TypedDict):
     params: dict[str, Any]
     needs: list[str]
     columns: list[str]
+    container: NotRequired[dict[str, Any]]
 
 
 class RuleSpec(TypedDict):
@@ -85,7 +86,7 @@ class Product(TypedDict):
     dbt_schema: NotRequired[str]  # only `dpb run` knows it before dbt has run
     upstream: NotRequired[list[str]]  # products, in the order that they run
     inputs: dict[str, Location]  # by `port.table`
-    passed_by: dict[str, str]  # table -> the task that checks it last, if not the one that builds it
+    checked_by: dict[str, list[str]]  # table -> the tasks that check it after its own, in order
     pii: dict[str, list[str]]  # table -> the names that are PII, should it have such a column
     marks: dict[str, Marks]  # from the table files
     dbt: NotRequired[DbtSettings]

@@ -7,6 +7,10 @@ from typing import Protocol
 class TaskError(Exception):
     """A failure whose message says it all."""
 
+    def __init__(self, message: str, result: object = None) -> None:
+        super().__init__(message)
+        self.result = result  # what the step would have returned
+
 
 class Log(Protocol):
     def info(self, message: str, /) -> object: ...
@@ -26,3 +30,13 @@ def counted(number: int, noun: str) -> str:
 
 def first_line(error: Exception) -> str:
     return str(error).partition("\n")[0]
+
+
+def stream_lines(chunks: Iterable[bytes], log: Log) -> None:
+    rest = b""
+    for chunk in chunks:
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            log.info(line.decode(errors="replace"))
+    if rest:
+        log.info(rest.decode(errors="replace"))

@@ -58,6 +58,10 @@ class Run(NamedTuple):
 Step = Callable[[Any, Run], object]
 
 
+def step_publish_outputs(spec: None, run: Run) -> None:
+    """There is nothing to do: that the task passes is the news."""
+
+
 def perform(step: Step, run: Run) -> object:
     if run.connection and "dbt" in run.product:
         run.connection.dbt_folder = run.root / run.product["dbt"]["project_dir"]

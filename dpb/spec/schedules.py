@@ -2,6 +2,7 @@
 
 import re
 import zoneinfo
+from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple, Self
 
@@ -62,10 +63,12 @@ class Condition(NamedTuple):
     def ports(self) -> list[str]:
         return [port for term in self.terms for port in ([term] if isinstance(term, str) else term.ports())]
 
+    def written(self, port: Callable[[str], str]) -> str:
+        terms = (port(term) if isinstance(term, str) else f"({term.written(port)})" for term in self.terms)
+        return f" {self.operator} ".join(terms)
+
     def __str__(self) -> str:
-        return f" {self.operator} ".join(
-            term if isinstance(term, str) else f"({term})" for term in self.terms
-        )
+        return self.written(str)
 
 
 class Trigger(Name):

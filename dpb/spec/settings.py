@@ -18,7 +18,7 @@ SHARED: tuple[Level, ...] = ("root", "product")
 
 Severity = Literal["error", "warning", "none"]
 Commit = Literal["copy", "live"]
-Orchestrator = Literal["airflow", "local"]
+Orchestrator = Literal["airflow", "dagster", "local"]
 WarehouseKind = Literal["postgres", "duckdb", "other"]
 
 
@@ -45,7 +45,9 @@ class DbtSettings(Spec, frozen=True, kw_only=True):
 class TaskSettings(Spec, frozen=True, kw_only=True):
     """Those that a table file may also give under `build`."""
 
-    runtime: Annotated[Literal["worker"], Key("where Python tables are built")] = "worker"
+    runtime: Annotated[Literal["worker", "docker", "kubernetes"], Key("where Python tables are built")] = (
+        "worker"
+    )
     image: Annotated[Name | None, Key("the image of a container runtime")] = None
     container: Annotated[Arguments, Key("arguments for a container's operator")] = field(
         default_factory=Arguments

@@ -2,12 +2,18 @@
 {% macro access_view(relation, columns=none, pii=[], pii_readers=[]) -%}
     {%- if not execute -%}{% do return('select * from ' ~ relation) %}{%- endif -%}
     {%- do dpb.require_warehouse('dpb.access_view') -%}
+    {%- if pii_readers and model.config.materialized != 'view' -%}
+        {%- do exceptions.raise_compiler_error("dpb.access_view with pii_readers needs materialized='view': "
+            ~ 'a table would keep what its builder may see, for everyone') -%}
+    {%- endif -%}
     {%- set real = dpb.real_columns(relation) -%}
     {%- set marks = dpb.marks_behind(relation) -%}
     {%- set own = dpb.marked_columns(dpb.pii_marks(model)) -%}
     {%- set known, required = {}, marks.own | list -%}
     {%- for column in real %}{% do known.setdefault(dpb.folded(column.name), column) %}{% endfor -%}
     {%- for name in dpb.as_list(pii) %}{% do required.append(dpb.folded(name)) %}{% endfor -%}
+    {%- set roots = [] -%}
+    {%- for name in required %}{% do roots.append(name.split('.')[0]) %}{% endfor -%}
     {%- for name in required if real and name not in known and name.split('.')[0] not in known -%}
         {%- do exceptions.raise_compiler_error('dpb.access_view: ' ~ relation ~ ' has no column ' ~ name
             ~ ', which is marked as PII. If it was renamed, move the mark.') -%}
@@ -20,7 +26,7 @@ select
     {%- set column = real | selectattr('name', 'eq', pick.name) | first or known.get(dpb.folded(pick.name))
         or exceptions.raise_compiler_error('dpb.access_view: ' ~ relation ~ ' has no column ' ~ pick.name) %}
     {%- set shown_as, quoted = pick.get('as') or column.name, dpb.sql_name(column.name) %}
-    {% if dpb.folded(column.name) not in required + marks.inherited and dpb.folded(shown_as) not in own -%}
+    {% if dpb.folded(column.name) not in required + roots + marks.inherited and dpb.folded(shown_as) not in own -%}
         {{ quoted }}
     {%- elif target.type == 'postgres' -%}
         {{ dpb.postgres_mask(quoted, column.type, column.is_domain, readers) }}
@@ -60,11 +66,15 @@ from {{ relation }}
         {% if node and (node.get('identifier') or node.alias) == relation.identifier %}
             {% do own.update(dpb.pii_marks(node)) %}
             {% do pending.append(id) %}
-            {% for product in (context.get('dpb_products') and dpb_products() or {}).values() %}
-                {% for stage in product.dbt %}{% for table, table_id in stage.tables.items() if table_id == id %}
+            {% for name, product in (dpb_products() if context.get('dpb_products') else {}).items() %}
+                {% set tables = [node.name] if node.get('source_name') == name else [] %}
+                {% for stage in product.dbt %}
+                    {% do tables.extend(stage.tables.items() | selectattr(1, 'eq', id) | map('first')) %}
+                {% endfor %}
+                {% for table in tables %}
                     {% do own.update(product.marks.get(table, {})) %}
                     {% do inherited.extend(product.pii.get(table, [])) %}
-                {% endfor %}{% endfor %}
+                {% endfor %}
             {% endfor %}
         {% endif %}
     {% endfor %}

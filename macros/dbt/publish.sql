@@ -8,8 +8,8 @@
     {% for result in results %}{% do statuses.update({result.node.unique_id: result.status | string}) %}{% endfor %}
     {% set tests_on = dpb.tests_by_parent() %}
 
-    {% set failures = [] %}
-    {% for name, product in dpb.products().items() %}
+    {% set products, failures, published = dpb.products(), [], [] %}
+    {% for name, product in products.items() if product.ports %}
         {% set tables, tests = {}, [] %}
         {% for stage in product.dbt %}
             {% do tables.update(stage.tables) %}
@@ -24,6 +24,10 @@
         {% endfor %}
 
         {% if tables.values() | select('in', statuses) | first %}
+            {# Under plain dbt a ref reads the other product's table, so that must have passed too. #}
+            {% for producer, read in product.reads.items() if not pending and producer not in published %}
+                {% if not dpb.have_passed(products[producer].home, read) %}{% do pending.append(producer) %}{% endif %}
+            {% endfor %}
             {% set drift = dpb.drift(product) %}
             {% set passed = is_whole and not pending and not drift %}
             {% set refusals = dpb.publish_product(name, product, 'publish', dpb.builds_of(product, tables, statuses, passed), passed) %}
@@ -32,6 +36,7 @@
             {% elif refusals and passed %}
                 {% do failures.append(name ~ ': ' ~ refusals | join('\n')) %}
             {% elif passed %}
+                {% do published.append(name) %}
                 {% do log('dpb: published ' ~ product.ports | map(attribute='name') | join(', '), info=true) %}
             {% else %}
                 {% do log('dpb: ' ~ name ~ ' is not published, since '
@@ -47,13 +52,15 @@
 {# For `dbt run-operation dpb.apply_access`. Masks, grants and revocations, with no new data. #}
 {% macro apply_access() %}
     {% set failures = [] %}
-    {% for name, product in dpb.products().items() %}
+    {% for name, product in dpb.products().items() if product.ports %}
         {% set pii = {} %}
         {% for stage in product.dbt %}{% for table, id in stage.tables.items() if id in graph.nodes %}
             {% do pii.update({table: dpb.pii_of(product, table, graph.nodes[id]).pii}) %}
         {% endfor %}{% endfor %}
         {% do product.pii.update(pii) %}
         {% set refusals = dpb.publish_product(name, product, 'access', {}, true) %}
+        {% set drift = dpb.drift(product) %}
+        {% if drift %}{% do refusals.append('the dbt project has changed; run dpb generate: ' ~ drift | join('; ')) %}{% endif %}
         {% if refusals %}
             {% do failures.append(name ~ ': ' ~ refusals | join('\n')) %}
         {% else %}

@@ -46,6 +46,13 @@
 {% endmacro %}
 
 
+{% macro have_passed(home, tables) %}
+    {% set records = "select 1 from information_schema.tables where table_name = '_dpb_builds' and table_schema = " %}
+    {% set request = {'home': home, 'tables': dict.fromkeys(tables)} %}
+    {% do return(dpb.rows_of(records ~ dpb.sql_text(home)) and not dpb.call('unpassed_builds', request)) %}
+{% endmacro %}
+
+
 {% macro call(macro, request, input=none) %}
     {% set home = dpb.sql_name(target.database) ~ '.' ~ dpb.sql_name(request.home) if target.type == 'duckdb'
         else dpb.sql_name(request.home) %}

@@ -9,6 +9,7 @@ create table if not exists {{ home }}._dpb_builds (
     format_version integer not null default 1,
     table_name text not null,
     state text not null,  -- building, built or passed
+    checks_passed integer,  -- of the tasks that check it after its own; -1 if that one failed
     run_id text not null,
     code text,
     database_name text,
@@ -63,22 +64,24 @@ To develop, use a database of your own. To move the product for good, run it onc
 {% macro record_builds(home, input) -%}
 delete from {{ home }}._dpb_builds where table_name in (select key from json_each({{ input }}));
 insert into {{ home }}._dpb_builds (
-    table_name, state, run_id, code, database_name, schema_name, identifier, dbt_schema,
+    table_name, state, checks_passed, run_id, code, database_name, schema_name, identifier, dbt_schema,
     materialized, unique_key, pii_columns, marked_columns
 )
-select key, value->>'state', value->>'run_id', value->>'code',
+select key, value->>'state', cast(value->>'checks_passed' as integer), value->>'run_id', value->>'code',
        coalesce(value->>'database', current_database()), value->>'schema', value->>'identifier',
        value->>'dbt_schema', value->>'materialized', value->>'unique_key', value->>'pii', value->>'marked'
 from json_each({{ input }})
 {%- endmacro %}
 
 
-{# A check counts only for the run that built the table. #}
+{# A check counts only for the run that built the table, and only after those before it. #}
 {% macro record_checks(home, input) -%}
 update {{ home }}._dpb_builds
-set state = (checked.value->>'state'), updated_at = current_timestamp
+set state = (checked.value->>'state'), checks_passed = cast(checked.value->>'after' as integer),
+    updated_at = current_timestamp
 from json_each({{ input }}) as checked
-where table_name = checked.key and run_id = (checked.value->>'run_id') and state <> 'building'
+where table_name = checked.key and run_id = (checked.value->>'run_id')
+  and checks_passed >= cast(checked.value->>'before' as integer)
 {%- endmacro %}
 
 

@@ -25,6 +25,7 @@ class Airflow:
         env = self.env | {
             "AIRFLOW_HOME": str(home),
             "AIRFLOW__CORE__DAGS_FOLDER": str(repo.root / "generated"),
+            "AIRFLOW_CONN_KUBERNETES_DEFAULT": "kubernetes://",
             "AIRFLOW_CONN_WAREHOUSE": json.dumps(connection or repo.airflow_connection),
         }
         jobs = [{"dag": job} if isinstance(job, str) else job for job in jobs]

@@ -112,6 +112,16 @@ class Repo:
         env = {"DPB_CONNECTION_WAREHOUSE": self.url} | env
         return self.call(sys.executable, f"generated/{product}.py", *arguments, code=code, **env)
 
+    def dagster(self, code, **env):
+        """Runs `code` beside the names of `dagster_driver`. Returns the `answer` that it sets, and the log."""
+        driver, answer = Path(__file__).with_name("dagster_driver.py"), self.root.parent / "answer.json"
+        process = self.start(
+            sys.executable, "-P", driver, dedent(code), answer, **{"DPB_CONNECTION_WAREHOUSE": self.url} | env
+        )
+        log = "".join(process.communicate())
+        assert process.returncode == 0, log[-6000:]
+        return json.loads(answer.read_text()), log
+
     @property
     def url(self):
         return f"duckdb:{self.database}"

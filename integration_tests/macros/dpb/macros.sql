@@ -40,6 +40,7 @@
                     },
                 },
             ],
+            "reads": {},
         },
     } %}
     {% do return(products) %}

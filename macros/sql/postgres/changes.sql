@@ -7,7 +7,8 @@ with wanted as (
            case layer when 2 then chr(10) || 'Masked: ' || masked else '' end as remark
     from {{ dpb.postgres_views() | indent(9) }}
     cross join lateral (
-        select string_agg(format('%I as %I', source, c.name), ', ' order by position) as copied,
+        select string_agg(format('%I%s as %I', source, case when is_domain then '::' || type || collate_clause end, c.name),
+                          ', ' order by position) as copied,
                string_agg(case when not masked then quote_ident(c.name) else format(
                    case when is_domain then {{ dpb.sql_text(dpb.postgres_mask('%1$I', '%2$s', true, '%3$L')) }}
                         else {{ dpb.sql_text(dpb.postgres_mask('%1$I', '%2$s', false, '%3$L')) }}

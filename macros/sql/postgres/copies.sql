@@ -13,10 +13,10 @@ if with_data then
                 select attname from pg_attribute where attrelid = store_id)
         ) order by number) as columns
         from (
-            select distinct store, built, table_name, source, masked, c.type || c.collate_clause as type, store_id,
+            select distinct store, built, table_name, source, masked, c.stored_type || c.collate_clause as type, store_id,
                    (select attnum from pg_attribute where attrelid = built and attname = source) as number,
-                   case when old.type || old.collate_clause <> c.type || c.collate_clause
-                        then '_dpb_' || md5(source || c.type || c.collate_clause) else source end as slot
+                   case when old.type || old.collate_clause <> c.stored_type || c.collate_clause
+                        then '_dpb_' || md5(source || c.stored_type || c.collate_clause) else source end as slot
             from {{ dpb.postgres_views() | indent(17) }}
             cross join {{ dpb.postgres_view_columns() | indent(23) }}
             cross join lateral (select to_regclass(quote_ident(home) || '.' || quote_ident(store))::oid as store_id) as s
@@ -65,8 +65,9 @@ begin
         from jsonb_to_recordset(copies) as one (store text, built oid, table_name text, columns jsonb)
         join {{ home }}._dpb_builds using (table_name)
         cross join lateral (
-            select string_agg(quote_ident(slot), ', ') as slots, string_agg(quote_ident(source), ', ') as sources
-            from jsonb_to_recordset(columns) as s (source text, slot text)
+            select string_agg(quote_ident(slot), ', ') as slots,
+                   string_agg(format('%I::%s as %1$I', source, type), ', ') as sources
+            from jsonb_to_recordset(columns) as s (source text, slot text, type text)
         ) as lists
         cross join lateral (
             select max(row_count) as old_rows, max(recorded.watermark)::jsonb as old_watermark
@@ -76,12 +77,13 @@ begin
         -- Any row that this copy will miss has this transaction id or a later one, while the table is the same.
         select jsonb_build_object('since', txid_snapshot_xmin(txid_current_snapshot()), 'table', concat_ws(' ',
             oid, relfilenode, copy.slots,
-            array(select attnum from pg_attribute where attrelid = pg_class.oid and not attisdropped order by 1)))
+            array(select (attnum, attname) from pg_attribute where attrelid = pg_class.oid order by attnum)))
         into watermark
         from pg_class where oid = copy.built and relkind = 'r' and not relhassubclass;
 
         loaded := null;
         is_stale := true;
+        perform set_config('search_path', current_setting('dpb.search_path'), true);  -- a view's functions may need it
         if to_regclass(copy.store) is null then
             execute format('create table %s as select %s from %s', copy.store, copy.sources, copy.built);
             get diagnostics loaded = row_count;
@@ -96,6 +98,7 @@ begin
             execute format('insert into %s (%s) select %s from %s', copy.store, copy.slots, copy.sources, copy.built);
             get diagnostics loaded = row_count;
         end if;
+        perform set_config('search_path', 'pg_catalog', true);
         loads := loads || jsonb_build_object(copy.store_name, jsonb_build_object('rows', loaded, 'watermark', watermark));
         {{ dpb.postgres_copy_indexes() | indent(8) }}
         -- Without `truncate false`, a vacuum waits behind readers.

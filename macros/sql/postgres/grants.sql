@@ -21,7 +21,7 @@ for item in
            or nspname in (select port from {{ home }}._dpb_views)
     ),
     wanted as (
-        select object, role from roles
+        select object, role, is_frozen is not true as may_gain from roles
         join {{ dpb.postgres_views() | indent(13) }} using (port)
         cross join lateral (values
             ('schema ' || quote_ident(port), true),
@@ -39,9 +39,10 @@ for item in
     ),
     settled as (select object, role, bool_and(is_plain) as is_plain from held group by object, role)
     select object, privilege, case role when 0 then 'public' else role::regrole::text end as role,
-           is_plain is not null as is_held, is_wanted
+           is_plain is not null as is_held, is_wanted, may_gain
     from settled
-    full join (select distinct object, role, true as is_wanted from wanted) as wanted using (object, role)
+    full join (select object, role, true as is_wanted, bool_or(may_gain) as may_gain from wanted group by 1, 2) as wanted
+        using (object, role)
     join objects using (object)
     where role <> owner and (is_plain and is_wanted) is not true
     order by is_wanted nulls first
@@ -49,8 +50,11 @@ loop
     if item.is_held then  -- this cascade reaches only the grants that the role passed on
         execute format('revoke all on %s from %s cascade', item.object, item.role);
     end if;
-    if item.is_wanted and (item.is_held or not only_restrict) then
+    if item.is_wanted and (item.is_held or item.may_gain) then
         execute format('grant %s on %s to %s', item.privilege, item.object, item.role);
+    elsif item.is_wanted and not only_restrict then
+        warnings := warnings || format('%s gets no grant on the %s until the next publish: it shows more than the '
+                                       'YAML does', item.role, item.object);
     end if;
 end loop;
 

@@ -19,6 +19,8 @@
 {% macro postgres_columns(relation) -%}
 select attname::text collate "default" as name, attnum, format_type(atttypid, atttypmod) as type,
        typtype = 'd' as is_domain,
+       -- A copy has no constraints, so no domains.
+       case typtype when 'd' then format_type(typbasetype, typtypmod) else format_type(atttypid, atttypmod) end as stored_type,
        case when attcollation <> typcollation then ' collate ' || (
            select format('%s.%I', collnamespace::regnamespace, collname) from pg_collation where oid = attcollation
        ) else '' end as collate_clause

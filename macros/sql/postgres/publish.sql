@@ -4,7 +4,8 @@
 #}
 {% macro postgres_publish(home, input) -%}
 select set_config('dpb.request', {{ input }}, true),
-       set_config('search_path', 'pg_catalog', true),  -- so that every name is printed in full
+       set_config('dpb.search_path', current_setting('search_path'), true);
+select set_config('search_path', 'pg_catalog', true),  -- so that every name is printed in full
        set_config('lock_timeout', '0', true),
        set_config('jit', 'off', true);
 do $dpb$
@@ -58,7 +59,8 @@ begin
         {{ dpb.postgres_record(home) | indent(8) }}
     exception when others then  -- and all of the attempt is undone
         get stacked diagnostics detail = pg_exception_detail;
-        refusals := refusals || concat_ws('. ', sqlerrm, nullif(detail, ''));
+        refusals := refusals || concat_ws('. ', sqlerrm, nullif(detail, ''), case when sqlerrm like 'index row %' then
+            format('If the table has lost that index, drop those of its copy in %s, and run again', home) end);
     end;
 
     perform set_config('dpb.report', coalesce(jsonb_agg(jsonb_build_array(kind, text)), '[]')::text, true)
@@ -85,12 +87,12 @@ ours := array(
 {# The rows of `views`, and of a view's columns. #}
 {% macro postgres_views() -%}
 jsonb_to_recordset(views) as v (port text, name text, table_name text, copy_name text, store text, built oid,
-                                columns jsonb, pii_readers text[])
+                                columns jsonb, pii_readers text[], is_frozen boolean)
 {%- endmacro %}
 
 {% macro postgres_view_columns() -%}
 jsonb_to_recordset(v.columns) as c (position int, name text, source text, folded text, type text,
-                                    collate_clause text, is_domain boolean, masked boolean)
+                                    stored_type text, collate_clause text, is_domain boolean, masked boolean)
 {%- endmacro %}
 
 

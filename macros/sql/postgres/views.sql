@@ -59,7 +59,7 @@ begin
         select shown.port, shown.view_name, jsonb_agg(jsonb_build_object(
             -- New columns go after those that the view has.
             'position', coalesce(old.attnum, 2000 + number), 'name', shown_as, 'source', source, 'folded', folded,
-            'type', type, 'collate_clause', collate_clause, 'is_domain', is_domain, 'masked', pii ? folded
+            'type', type, 'stored_type', stored_type, 'collate_clause', collate_clause, 'is_domain', is_domain, 'masked', pii ? folded
         )) as columns
         from shown
         join built_columns as b on (b.port, b.view_name, b.name) = (shown.port, shown.view_name, source)
@@ -85,6 +85,19 @@ begin
                  group by table_name, one
                  having not bool_or(split_part(folded_names->>attname, '.', 1) = split_part(one, '.', 1))
                  union
+                 select format('the table %s was replaced after it passed its checks. Run the whole product.', table_name)
+                 from {{ home }}._dpb_builds as build
+                 join pg_type on typrelid = {{ dpb.postgres_built() }}
+                 where request->'tables' ? table_name and age(pg_type.xmin) between 0 and age(build.xmin) - 1
+                 union
+                 select format('%s.%s has the row type of a table, and dbt would drop the port with that table; '
+                               'convert it with to_jsonb', table_name, source)
+                 from shown
+                 join declared on (declared.port, name) = (shown.port, view_name) and store is not null
+                 join pg_attribute on attrelid = built and attname = source
+                 join pg_type on atttypid in (pg_type.oid, typarray)
+                 join pg_class on pg_class.oid = typrelid and relkind <> 'c'
+                 union
                  select format('the name %s is longer than the 63 bytes that Postgres keeps', one)
                  from declared, unnest(array[port, name]) as one where octet_length(one) > 63)
     into views, refusals;
@@ -93,14 +106,15 @@ end;
 
 
 {% macro postgres_plan_published(home) -%}
--- The views that are there, which only gain masks. To restrict, they gain no PII reader either.
+-- The views that are there, which only gain masks. One that shows more than the YAML now does gains no reader.
 select coalesce(jsonb_agg(jsonb_build_object(
     'port', recorded.port, 'name', view_name, 'table_name', table_name, 'copy_name', copy_name,
     'store', {{ dpb.postgres_store_name() }},
+    'is_frozen', is_frozen,
     'pii_readers', array(
         select reader
         from jsonb_array_elements(request->'ports') as given, jsonb_array_elements_text(given->'pii_readers') as reader
-        where given->>'name' = recorded.port and (pii_readers::jsonb ? reader or not only_restrict) order by 1
+        where given->>'name' = recorded.port and (pii_readers::jsonb ? reader or not is_frozen) order by 1
     ),
     'columns', (
         select jsonb_agg(to_jsonb(c) || jsonb_build_object(
@@ -114,7 +128,17 @@ select coalesce(jsonb_agg(jsonb_build_object(
     )
 )), '[]')
 into views
-from {{ home }}._dpb_views as recorded left join {{ home }}._dpb_builds using (table_name)
+from {{ home }}._dpb_views as recorded
+left join {{ home }}._dpb_builds using (table_name)
+cross join lateral (
+    select only_restrict or not exists (
+        select from jsonb_array_elements(request->'ports') as given, jsonb_array_elements(given->'views') as entry
+        where (given->>'name', entry->>'name', entry->>'table') = (recorded.port, view_name, table_name)
+          and (entry->'columns' is null
+               or array(select lower(coalesce(one->>'as', one->>'name')) from jsonb_array_elements(entry->'columns') as one)
+                  @> array(select lower(one->>'name') from jsonb_array_elements(view_columns::jsonb) as one))
+    ) as is_frozen
+) as declared
 where to_regclass(format('%I.%I', recorded.port, view_name))::oid = any (ours);
 {%- endmacro %}
 
@@ -140,15 +164,22 @@ refusals := refusals || array(
     cross join lateral (select pg_class.oid as relation) as named
     where with_data and relation <> all (ours)
     union
-    -- dpb revokes every other grant on a port's schema, so it cannot share one that others use.
-    select format('the schema %s is in the way: %s. Name the port otherwise.', nspname,
-                  case when pg_has_role(nspowner, 'USAGE') then 'dpb did not make it, and other roles use it'
-                       else format('it belongs to %s', nspowner::regrole) end)
+    -- dpb decides who may use a port's schema, so it cannot share one that holds what others may use.
+    select format('the schema %s is in the way: %s.', nspname, case
+        when remark <> mark and remark like 'Published by dpb %' then
+            'it was p' || substr(remark, 2) || '. Run that product without the port first, or drop the schema'
+        when pg_has_role(nspowner, 'USAGE') then 'dpb did not make it, and other roles use it. Name the port otherwise'
+        else format('it belongs to %s. Name the port otherwise', nspowner::regrole) end)
     from jsonb_array_elements(request->'ports') as port
     join pg_namespace on nspname = port->>'name'
+    cross join obj_description(pg_namespace.oid, 'pg_namespace') as remark
     where with_data and (not pg_has_role(nspowner, 'USAGE') or (
-        (select bool_and(pg_class.oid <> all (ours)) from pg_class where relnamespace = pg_namespace.oid)
-        and obj_description(pg_namespace.oid, 'pg_namespace') is distinct from mark
-        and exists (select from aclexplode(nspacl) where grantee <> nspowner)))
+        remark is distinct from mark
+        and not exists (select from pg_class where relnamespace = pg_namespace.oid and pg_class.oid = any (ours))
+        and exists (
+            select from pg_depend left join pg_class on pg_class.oid = objid and classid = 'pg_class'::regclass
+            where refclassid = 'pg_namespace'::regclass and refobjid = pg_namespace.oid and deptype = 'n'
+              and (pg_class.oid is null or exists (select from aclexplode(nspacl) where grantee <> nspowner)
+                   or exists (select from aclexplode(relacl) where grantee <> relowner)))))
 );
 {%- endmacro %}

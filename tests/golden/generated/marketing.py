@@ -20,11 +20,15 @@ PRODUCT = {
     "private_schema": "marketing_private",
     "dpb_schema": "marketing_dpb",
     "inputs": {
-        "customers_v1.customers": {"schema": "customers_dpb", "name": "customers_v1__customers"},
+        "customers_v1.customers": {
+            "schema": "customers_dpb",
+            "name": "customers_v1__customers",
+            "pii": ["email", "phone"],
+        },
         "orders_v1.orders": {"schema": "orders_v1", "name": "orders"},
         "orders_v1.fx_rates": {"schema": "orders_v1", "name": "fx_rates"},
     },
-    "passed_by": {"mailing_list": "audit_mailing_list"},
+    "checked_by": {"mailing_list": ["audit_mailing_list"]},
     "pii": {"customer_value": ["email", "phone"], "mailing_list": ["email", "phone"]},
     "marks": {},
     "dbt": {
@@ -155,7 +159,20 @@ def define_dag():
 
 
 SQL = {
-    "mailing_list: unique_customer_id": """
+    "mailing_list: unique_customer_id: proof 1": """
+select bit_count(bitstring_agg("customer_id")) = count("customer_id")
+from {this} as checked
+""",
+    "mailing_list: unique_customer_id: proof 2": """
+select not exists (
+    select 1 from (
+        select digest, lag(digest) over (order by digest) as previous
+        from (select case when "customer_id" is not null then hash("customer_id") end as digest
+              from {this} as checked)
+    ) where digest = previous
+)
+""",
+    "mailing_list: unique_customer_id: count": """
 select count(*) from (
 select *
 from (
@@ -166,7 +183,7 @@ from (
 where dpb_occurrences > 1
 ) as breaking
 """,
-    "mailing_list: relationships_customer_id": """
+    "mailing_list: relationships_customer_id: count": """
 select count(*) from (
 select checked.*
 from {this} as checked
@@ -174,14 +191,14 @@ where checked."customer_id" is not null
   and not exists (select 1 from {to} as parent where parent."customer_id" = checked."customer_id")
 ) as breaking
 """,
-    "mailing_list: not_null_email": """
+    "mailing_list: not_null_email: count": """
 select count(*) from (
 select *
 from {this} as checked
 where "email" is null
 ) as breaking
 """,
-    "mailing_list: accepted_values_campaign": """
+    "mailing_list: accepted_values_campaign: count": """
 select count(*) from (
 select *
 from {this} as checked
@@ -192,17 +209,19 @@ where "campaign" not in ('welcome', 'come_back', 'thank_you')
 create schema if not exists {home}
 """,
     "open_records": """
-create schema if not exists {home};
 create table if not exists {home}._dpb_builds (
     format_version integer not null default 1,
     table_name text not null,
     state text not null,  -- building, built or passed
+    checks_passed integer,  -- of the tasks that check it after its own; -1 if that one failed
     run_id text not null,
     code text,
     database_name text,
     schema_name text,
     identifier text,
     dbt_schema text,
+    materialized text,
+    unique_key text,
     pii_columns text,  -- a JSON list: masked, if the table has them
     marked_columns text,  -- a JSON list: its own marks, which it must have
     updated_at timestamptz not null default current_timestamp
@@ -212,29 +231,73 @@ create table if not exists {home}._dpb_views (
     view_name text not null,
     table_name text not null,
     copy_name text not null,
-    masked_columns text not null,  -- a JSON list
+    view_columns text not null,  -- a JSON list of name, from (the table's column, in lower case) and masked
+    pii_readers text not null,  -- a JSON list
     row_count bigint,
+    watermark text,  -- JSON: from where a copy can be brought up to date by its difference
     run_id text not null,
     published_at timestamptz not null default current_timestamp
 );
-select max(format_version) from {home}._dpb_builds
+create table if not exists {home}._dpb_publisher (user_name text not null, dbt_schema text);
+
+with request as (select cast({input} as json) as given),
+dbt_schemas as (
+    select given->>'dbt_schema' as dbt_schema from request
+    union
+    select dbt_schema from {home}._dpb_builds, request, json_each(given->'tables') as wanted
+    where table_name = wanted.key
+)
+select 'its schema was written by a newer dpb; upgrade, and run dpb generate'
+from {home}._dpb_builds where format_version > 1
+union
+select 'it is published by the user ' || user_name
+       || coalesce(' from the dbt schema ' || publisher.dbt_schema, '') || ', and this run is by ' || current_user
+       || coalesce(' from ' || ours.dbt_schema, '') || '. To develop, use a database of your own. To move the product for good, run it once with take_over (--take-over).'
+from {home}._dpb_publisher as publisher
+cross join request
+left join dbt_schemas as ours on ours.dbt_schema <> publisher.dbt_schema
+where (given->>'take_over') <> 'true' and (user_name <> current_user or ours.dbt_schema is not null)
 """,
     "record_builds": """
 delete from {home}._dpb_builds where table_name in (select key from json_each({input}));
 insert into {home}._dpb_builds (
-    table_name, state, run_id, code, database_name, schema_name, identifier, dbt_schema,
-    pii_columns, marked_columns
+    table_name, state, checks_passed, run_id, code, database_name, schema_name, identifier, dbt_schema,
+    materialized, unique_key, pii_columns, marked_columns
 )
-select key, value->>'state', value->>'run_id', value->>'code',
+select key, value->>'state', cast(value->>'checks_passed' as integer), value->>'run_id', value->>'code',
        coalesce(value->>'database', current_database()), value->>'schema', value->>'identifier',
-       value->>'dbt_schema', value->>'pii', value->>'marked'
+       value->>'dbt_schema', value->>'materialized', value->>'unique_key', value->>'pii', value->>'marked'
 from json_each({input})
 """,
     "record_checks": """
 update {home}._dpb_builds
-set state = (checked.value->>'state'), updated_at = current_timestamp
+set state = (checked.value->>'state'), checks_passed = cast(checked.value->>'after' as integer),
+    updated_at = current_timestamp
 from json_each({input}) as checked
-where table_name = checked.key and run_id = (checked.value->>'run_id') and state <> 'building'
+where table_name = checked.key and run_id = (checked.value->>'run_id')
+  and checks_passed >= cast(checked.value->>'before' as integer)
+""",
+    "unpassed_builds": """
+with request as (select cast({input} as json) as given),
+builds as (
+    select wanted.key as name, state, run_id, given
+    from request
+    cross join json_each(given->'tables') as wanted
+    left join {home}._dpb_builds on table_name = wanted.key
+)
+select 'the table ' || name || ' has not passed its checks: it is ' || coalesce(state, 'not built')
+       || coalesce(' in the run ' || run_id, '') || '. Run the whole product.'
+from builds where state is distinct from 'passed'
+union all
+select 'the tables were built by different runs (' || string_agg(distinct run_id, ', ') || '). Run the whole product.'
+from builds where (given->>'one_run') = 'true'
+having count(distinct run_id) > 1 and bool_and(state = 'passed')
+""",
+    "record_publisher": """
+delete from {home}._dpb_publisher;
+insert into {home}._dpb_publisher
+select current_user, max(dbt_schema)
+from {home}._dpb_builds where table_name in (select key from json_each(cast({input} as json)->'tables'))
 """,
     "publish": """
 set variable dpb_request = {input};
@@ -248,88 +311,93 @@ create or replace temp macro dpb_from(schema_name, name) as
        dpb_name(schema_name) || '.' || dpb_name(name));
 create or replace temp macro dpb_list(list) as coalesce(list::json::text[], []);
 
-with request as (
-    select given, given->>'home' as home, given->>'run_id' as run_id,
-           (given->>'access_only')::boolean as access_only,
+with recursive request as (
+    select given, given->>'home' as home, given->>'run_id' as run_id, (given->>'mode') = 'publish' as with_data,
            'Published by dpb for the data product ' || (given->>'product') as mark
     from (select getvariable('dpb_request')::json as given)
 ),
-builds as (
-    select * from (select unnest(dpb_list(given->'tables')) as table_name from request)
-    left join {home}._dpb_builds using (table_name)
+builds as materialized (
+    select wanted.key as table_name, database_name, schema_name, identifier, "materialized",
+           dpb_list(wanted.value) || dpb_list(pii_columns) as pii, dpb_list(marked_columns) as marked
+    from request
+    cross join json_each(given->'tables') as wanted
+    left join {home}._dpb_builds on table_name = wanted.key
 ),
 relations as materialized (
-    select schema_name, table_name as name, 'table' as kind, comment, sql
+    select schema_name, table_name as name, 'table' as kind, split_part(comment, chr(10), 1) as comment, sql
     from duckdb_tables() where database_name = current_database()
     union all
-    select schema_name, view_name, 'view', comment, sql
+    select schema_name, view_name, 'view', split_part(comment, chr(10), 1), sql
     from duckdb_views() where database_name = current_database() and not internal
 ),
-declared as (
+catalog_columns as materialized (
+    select lower(schema_name) as in_schema, lower(table_name) as in_table, column_name, column_index, data_type
+    from duckdb_columns() where database_name = current_database()
+),
+
+-- With data: the views that the product declares, over the tables as they were built.
+declared as materialized (
     select port, entry->>'name' as name, entry->>'table' as table_name, entry->>'copy' as copy_name,
            if((entry->>'commit') = 'live', 'view', 'table') as copy_kind, (entry->'columns')::json[] as picks
     from (select port->>'name' as port, unnest((port->'views')::json[]) as entry
-          from (select unnest((given->'ports')::json[]) as port from request))
+          from (select unnest((given->'ports')::json[]) as port from request where with_data))
 ),
--- With access_only the copies stay as they are, and a view that was never published stays so.
-views as materialized (
-    select declared.*,
-           if(access_only, home, builds.schema_name) as source_schema,
-           if(access_only, copy_name, builds.identifier) as source_name,
-           dpb_list(pii.value) || dpb_list(builds.pii_columns) as pii,
-           if(access_only, dpb_list(last.masked_columns), []) as still_masked,
-           dpb_list(builds.marked_columns) as marked
+built_columns as materialized (
+    select port, name, column_name, column_index, data_type
     from declared
-    cross join request
-    left join builds using (table_name)
-    left join (select key, value from request, json_each(given->'pii')) as pii on pii.key = declared.table_name
-    left join (select port, view_name, masked_columns from {home}._dpb_views) as last
-        on last.port = declared.port and last.view_name = declared.name
-    where not access_only or last.port is not null
-),
-catalog_columns as materialized (
-    select lower(schema_name) as in_schema, lower(table_name) as in_table, column_name, column_index
-    from duckdb_columns() where database_name = current_database()
-),
-source_columns as materialized (
-    select port, name, column_name, column_index from views
-    join catalog_columns on in_schema = lower(source_schema) and in_table = lower(source_name)
+    join builds using (table_name)
+    join catalog_columns on in_schema = lower(schema_name) and in_table = lower(identifier)
+    where lower(database_name) = lower(current_database())
 ),
 picked as materialized (
     select port, name, pick->>'name' as column_name, coalesce(pick->>'as', pick->>'name') as shown_as, position
-    from (select port, name, unnest(picks) as pick, generate_subscripts(picks, 1) as position from views)
+    from (select port, name, unnest(picks) as pick, generate_subscripts(picks, 1) as position from declared)
+),
+-- Without: the views that are there, which only gain masks.
+published as (
+    select port, view_name as name, table_name, copy_name, view_columns::json[] as entries
+    from {home}._dpb_views
+    join relations on lower(schema_name) = lower(port) and lower(relations.name) = lower(view_name)
+    join request on comment = mark and not with_data
+),
+
+views as materialized (
+    select port, name, table_name, copy_name from declared
+    union all
+    select port, name, table_name, copy_name from published
 ),
 shown as materialized (
     select port, name, column_name, shown_as,
-           list_contains(pii, lower(column_name)) or list_contains(still_masked, lower(shown_as)) as is_masked,
+           was_masked or coalesce(list_contains(pii, lower(column_name)), false) as masked,
+           -- New columns go after those that the view has.
            row_number() over (partition by port, name order by old.column_index nulls last, position) as position
     from (
-        select port, name, column_name, shown_as, position from picked, request where not access_only
+        select port, name, column_name, shown_as, position, false as was_masked from picked
         union all
-        select source.port, source.name, coalesce(picked.column_name, source.column_name), source.column_name,
-               column_index
-        from source_columns as source
-        cross join request
-        left join picked on (picked.port, picked.name) = (source.port, source.name)
-            and lower(picked.shown_as) = lower(source.column_name)
-        where access_only or (source.port, source.name) not in (select (port, name) from picked)
+        select port, name, column_name, column_name, column_index, false
+        from built_columns anti join picked using (port, name)
+        union all
+        select port, name, entry->>'from', entry->>'name', 0, (entry->>'masked')::boolean
+        from (select port, name, unnest(entries) as entry from published)
     )
     join views using (port, name)
+    left join builds using (table_name)
     left join (select in_schema, in_table, lower(column_name) as old_name, column_index from catalog_columns) as old
         on in_schema = lower(port) and in_table = lower(name) and old_name = lower(shown_as)
 ),
 selects as (
     select port, name,
            string_agg(dpb_name(column_name) || ' as ' || dpb_name(shown_as), ', ' order by position) as copied,
-           string_agg(if(is_masked, 'case when false then ' || dpb_name(shown_as) || ' end as ', '')
-                      || dpb_name(shown_as), ', ' order by position) as masked,
-           coalesce(list(lower(shown_as) order by position) filter (is_masked), [])::json::text as masked_columns
+           string_agg(if(masked, printf('case when false then %s end as ', dpb_name(shown_as)), '')
+                      || dpb_name(shown_as), ', ' order by position) as masking,
+           list(json_object('name', shown_as, 'from', lower(column_name), 'masked', masked)
+                order by position)::json::text as view_columns,
+           coalesce(list(shown_as order by position) filter (masked), [])::json::text as masked_columns
     from shown group by port, name
 ),
-ours as (select relations.* from relations, request where comment = mark and not access_only),
 unwanted as materialized (
-    select * from ours
-    where (lower(schema_name), lower(name), kind) not in (
+    select relations.* from relations, request
+    where comment = mark and with_data and (lower(schema_name), lower(name), kind) not in (
         select (lower(port), lower(name), 'view') from declared
         union all
         select (lower(home), lower(copy_name), copy_kind) from declared, request
@@ -339,84 +407,93 @@ unwanted as materialized (
 shrunk as (
     select schema_name as port, name from unwanted
     union
-    select port, name from views
+    select port, name from declared
     join catalog_columns on in_schema = lower(port) and in_table = lower(name)
-    where (port, name, lower(column_name)) not in (select (port, name, lower(shown_as)) from shown)
+    where (port, name, lower(column_name), data_type) not in (
+        select (shown.port, shown.name, lower(shown_as), data_type) from shown
+        join built_columns as built
+            on (built.port, built.name, lower(built.column_name)) = (shown.port, shown.name, lower(shown.column_name)))
 ),
+foreign_views as materialized (
+    select schema_name, name, lower(sql) as sql from relations, request
+    where kind = 'view' and comment is distinct from mark and exists (from shrunk)
+),
+at_risk as (
+    select reader.schema_name, reader.name from shrunk, foreign_views as reader
+    where contains(sql, lower(shrunk.port)) and contains(sql, lower(shrunk.name))
+    union
+    select reader.schema_name, reader.name from at_risk, foreign_views as reader
+    where regexp_matches(sql, '\\b' || regexp_escape(lower(at_risk.name)) || '\\b')
+),
+
 refusals as (
-    select 'the table ' || table_name || ' has not passed its checks: it is ' || coalesce(state, 'not built')
-           || coalesce(' in the run ' || builds.run_id, '') || '. Run the whole product.' as reason
-    from builds, request where state is distinct from 'passed' and not access_only
+    select 'the table ' || table_name || ' was built as ' || database_name || '.' || schema_name || '.'
+           || identifier || ', which is not in this database' as reason
+    from declared join builds using (table_name) anti join built_columns using (port, name)
     union all
-    select 'the tables were built by different runs (' || string_agg(distinct builds.run_id, ', ')
-           || '). Run the whole product.'
-    from builds, request where not access_only
-    having count(distinct builds.run_id) > 1 and bool_and(state = 'passed')
+    select table_name || ' has no column ' || column_name || ', which the view ' || port || '.' || name || ' lists'
+    from declared semi join built_columns using (port, name) join picked using (port, name)
+    where (port, name, lower(column_name)) not in (select (port, name, lower(column_name)) from built_columns)
     union all
-    select 'the table ' || views.table_name || ' was built as ' || database_name || '.' || source_schema || '.'
-           || source_name || ', which is not in this database'
-    from views join builds using (table_name), request
-    where state = 'passed' and not access_only
-      and (lower(database_name) <> lower(current_database())
-           or (port, name) not in (select (port, name) from source_columns))
-    union all
-    select views.table_name || ' has no column ' || wanted || ', which ' || why
-    from views
-    join (select port, name, column_name as wanted, 'the view ' || port || '.' || name || ' lists' as why from picked
-          union all
-          select port, name, unnest(marked), 'is marked as PII. If it was renamed, move the mark.' from views
-    ) using (port, name), request
-    where not access_only and (port, name) in (select (port, name) from source_columns)
-      and (port, name, lower(wanted)) not in (select (port, name, lower(column_name)) from source_columns)
+    select table_name || ' has no column ' || wanted || ', which is marked as PII. If it was renamed, move the mark.'
+    from (select table_name, schema_name, identifier, unnest(marked) as wanted from builds, request where with_data)
+    join catalog_columns on in_schema = lower(schema_name) and in_table = lower(identifier)
+    group by table_name, wanted
+    having not bool_or(split_part(lower(column_name), '.', 1) = split_part(wanted, '.', 1))
     union all
     select 'the ' || kind || ' ' || schema_name || '.' || relations.name || ' is in the way: '
-           || if(comment like 'Published by dpb %', lower(comment[1]) || comment[2:], 'dpb did not make it')
+           || if(comment like 'Published by dpb %', 'it was p' || comment[2:], 'dpb did not make it')
            || '. Drop or rename it, or name the view otherwise with `as`.'
-    from relations, views, request
-    where comment is distinct from mark
-      and (lower(schema_name), lower(relations.name)) in ((lower(port), lower(views.name)), (lower(home), lower(copy_name)))
+    from relations
+    join (select port as wanted_schema, name as wanted from declared
+          union all
+          select home, copy_name from declared, request)
+        on lower(schema_name) = lower(wanted_schema) and lower(relations.name) = lower(wanted)
+    join request on comment is distinct from mark
 ),
-steps as (
-    select 0 as step, null as statement, reason as failure from refusals
+statements as (
+    select 1 as step, 'drop ' || kind || ' ' || dpb_at(schema_name, name) as statement,
+           'cannot drop ' || name as failure
+    from unwanted
     union
-    select 1, 'drop ' || kind || ' ' || dpb_at(schema_name, name), 'cannot drop ' || name from unwanted
-    union
-    select 1, 'delete from ' || dpb_at(home, '_dpb_views'), 'cannot record the publish'
-    from request where not access_only
+    select 1, 'delete from ' || dpb_at(home, '_dpb_views'), 'cannot record the publish' from request where with_data
     union
     select 2, 'create schema if not exists ' || dpb_name(current_database()) || '.' || dpb_name(port),
            'cannot create the schema ' || port
-    from views
+    from declared
     union
     select 3, 'create or replace ' || copy_kind || ' ' || dpb_at(home, copy_name)
-              || ' as select ' || copied || ' from ' || dpb_from(source_schema, source_name) || '; '
+              || ' as select ' || copied || ' from ' || dpb_from(schema_name, identifier) || '; '
               || 'comment on ' || copy_kind || ' ' || dpb_at(home, copy_name) || ' is ' || dpb_text(mark) || '; '
               || 'insert into ' || dpb_at(home, '_dpb_views') || ' by name select '
               || dpb_text(port) || ' as port, ' || dpb_text(name) || ' as view_name, '
               || dpb_text(table_name) || ' as table_name, ' || dpb_text(copy_name) || ' as copy_name, '
-              || dpb_text(masked_columns) || ' as masked_columns, ' || dpb_text(run_id) || ' as run_id'
+              || dpb_text(view_columns) || ' as view_columns, ''[]'' as pii_readers, '
+              || dpb_text(run_id) || ' as run_id'
               || if(copy_kind = 'table', ', count(*) as row_count from ' || dpb_at(home, copy_name), ''),
            'cannot copy ' || table_name
-    from views join selects using (port, name), request where not access_only
+           || if("materialized" = 'view', ' (if it reads an attached database, materialize it as a table)', '')
+    from declared join selects using (port, name) join builds using (table_name), request
     union
     select 4, 'create or replace view ' || dpb_at(port, name)
-              || ' as select ' || masked || ' from ' || dpb_from(home, copy_name) || '; '
-              || 'comment on view ' || dpb_at(port, name) || ' is ' || dpb_text(mark)
-              || if(access_only, '; update ' || dpb_at(home, '_dpb_views')
-                    || ' set masked_columns = ' || dpb_text(masked_columns)
-                    || ' where copy_name = ' || dpb_text(copy_name), ''),
+              || ' as select ' || masking || ' from ' || dpb_from(home, copy_name) || '; '
+              || 'comment on view ' || dpb_at(port, name) || ' is '
+              || dpb_text(mark || chr(10) || 'Masked: ' || masked_columns)
+              || if(with_data, '', '; update ' || dpb_at(home, '_dpb_views') || ' set view_columns = '
+                                   || dpb_text(view_columns) || ' where copy_name = ' || dpb_text(copy_name)),
            'cannot create the view ' || port || '.' || name
     from views join selects using (port, name), request
     union
-    select 5, 'select * from ' || dpb_at(reader.schema_name, reader.name) || ' limit 0',
-           'the view ' || reader.schema_name || '.' || reader.name || ' would break. Change or drop it first, '
-           || 'or publish the change as a new port beside ' || shrunk.port
-    from shrunk, relations as reader, request
-    where reader.kind = 'view' and reader.comment is distinct from mark
-      and contains(lower(reader.sql), lower(shrunk.port)) and contains(lower(reader.sql), lower(shrunk.name))
+    select 5, 'select * from ' || dpb_at(schema_name, name) || ' limit 0',
+           'the view ' || schema_name || '.' || name || ' would break. Change or drop it first, '
+           || 'or publish the change as a new port'
+    from at_risk
 )
-select statement, failure from steps where failure is not null and (step = 0 or statement is not null)
-order by step, statement, failure
+select kind, text, failure from (
+    select distinct 0 as step, 'refusal' as kind, reason as text, null as failure from refusals
+    union all
+    select step, 'statement', statement, failure from statements
+) order by step, text
 """,
 }
 

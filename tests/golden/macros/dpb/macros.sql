@@ -4,6 +4,7 @@
 {% macro dpb_products() %}
     {% set products = {
         "customers": {
+            "home": "customers_dpb",
             "tables": ["customers", "raw_customers"],
             "ports": [
                 {
@@ -22,8 +23,68 @@
             ],
             "pii": {"customers": ["email", "phone"], "raw_customers": ["email", "phone"]},
             "marks": {},
+            "dbt": [
+                {
+                    "tables": {
+                        "customers": "model.shop.customers",
+                        "raw_customers": "seed.shop.raw_customers",
+                    },
+                    "nodes": {
+                        "model.shop.customers": ["seed.shop.raw_customers"],
+                        "seed.shop.raw_customers": [],
+                    },
+                    "tests": [
+                        "test.shop.dpb_customers_unique_email",
+                        "test.shop.dpb_customers_matches_email",
+                        "test.shop.dpb_customers_accepted_values_country",
+                    ],
+                    "has_stray_tests": True,
+                    "upstream_of_ports": ["seed.shop.raw_customers"],
+                    "marks": {"seed.shop.raw_customers": {"email": True, "phone": True}},
+                },
+            ],
+            "reads": {},
+        },
+        "orders": {
+            "home": "orders_dpb",
+            "tables": ["fx_rates", "orders", "raw_orders"],
+            "ports": [
+                {
+                    "name": "orders_v1",
+                    "views": [
+                        {"name": "orders", "table": "orders", "commit": "copy", "copy": "orders_v1__orders"},
+                        {
+                            "name": "fx_rates",
+                            "table": "fx_rates",
+                            "commit": "copy",
+                            "copy": "orders_v1__fx_rates",
+                            "columns": [{"name": "day"}, {"name": "currency"}, {"name": "rate"}],
+                        },
+                    ],
+                    "readers": ["analyst"],
+                },
+            ],
+            "pii": {},
+            "marks": {},
+            "dbt": [
+                {
+                    "tables": {"orders": "model.shop.orders", "raw_orders": "seed.shop.raw_orders"},
+                    "nodes": {
+                        "model.shop.orders": ["seed.shop.raw_orders", "source.shop.orders.fx_rates"],
+                        "seed.shop.raw_orders": [],
+                    },
+                    "tests": [
+                        "test.shop.dpb_orders_accepted_values_status",
+                        "test.shop.dpb_orders_not_null_amount_eur",
+                        "test.shop.dpb_orders_row_count",
+                    ],
+                    "upstream_of_ports": ["seed.shop.raw_orders", "source.shop.orders.fx_rates"],
+                },
+            ],
+            "reads": {},
         },
         "marketing": {
+            "home": "marketing_dpb",
             "tables": ["customer_value", "mailing_list"],
             "ports": [
                 {
@@ -56,27 +117,23 @@
             ],
             "pii": {"customer_value": ["email", "phone"], "mailing_list": ["email", "phone"]},
             "marks": {},
-        },
-        "orders": {
-            "tables": ["fx_rates", "orders", "raw_orders"],
-            "ports": [
+            "dbt": [
                 {
-                    "name": "orders_v1",
-                    "views": [
-                        {"name": "orders", "table": "orders", "commit": "copy", "copy": "orders_v1__orders"},
-                        {
-                            "name": "fx_rates",
-                            "table": "fx_rates",
-                            "commit": "copy",
-                            "copy": "orders_v1__fx_rates",
-                            "columns": [{"name": "day"}, {"name": "currency"}, {"name": "rate"}],
-                        },
+                    "tables": {"customer_value": "model.shop.customer_value"},
+                    "nodes": {"model.shop.customer_value": ["model.shop.customers", "model.shop.orders"]},
+                    "ports": {
+                        "model.shop.customers": "customers_v1.customers",
+                        "model.shop.orders": "orders_v1.orders",
+                    },
+                    "upstream_of_ports": [
+                        "model.shop.customer_value",
+                        "model.shop.customers",
+                        "model.shop.orders",
                     ],
-                    "readers": ["analyst"],
+                    "marks": {"seed.shop.raw_customers": {"email": True, "phone": True}},
                 },
             ],
-            "pii": {},
-            "marks": {},
+            "reads": {"customers": ["customers"], "orders": ["orders"]},
         },
     } %}
     {% do return(products) %}

@@ -6,6 +6,6 @@ macros:
       {{ tojson({
         'type': target.type,
         'schema': target.schema,
-        'path': (target.get('path') or '').split('?')[0],
-        'server': local_md5(target.get('host', '') ~ ':' ~ target.get('port', ''))
+        'database': target.get('database'),
+        'path': (target.get('path') or '').split('?')[0]
       }) }}

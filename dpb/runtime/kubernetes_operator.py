@@ -1,0 +1,64 @@
+"""The step `build_<table>` as a KubernetesPodOperator."""
+
+from typing import Any
+
+from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperator
+from airflow.providers.cncf.kubernetes.secret import Secret
+from airflow.sdk import Context
+
+from dpb.runtime.container_command import build_in_container, container_command
+from dpb.runtime.on_airflow import perform_on_airflow
+from dpb.runtime.product import BuildSpec
+from dpb.runtime.python_table import plain_context
+from dpb.runtime.run import Deployment, Run
+
+# The arguments for which the operator wants objects, or lists of them.
+KUBERNETES_MODELS = {
+    "affinity": "V1Affinity",
+    "container_resources": "V1ResourceRequirements",
+    "container_security_context": "V1SecurityContext",
+    "dns_config": "V1PodDNSConfig",
+    "env_from": "V1EnvFromSource",
+    "env_vars": "V1EnvVar",
+    "full_pod_spec": "V1Pod",
+    "host_aliases": "V1HostAlias",
+    "image_pull_secrets": "V1LocalObjectReference",
+    "init_containers": "V1Container",
+    "pod_runtime_info_envs": "V1EnvVar",
+    "ports": "V1ContainerPort",
+    "security_context": "V1PodSecurityContext",
+    "tolerations": "V1Toleration",
+    "volume_mounts": "V1VolumeMount",
+    "volumes": "V1Volume",
+}
+
+
+def kubernetes_argument(key: str, value: Any) -> Any:
+    from kubernetes.client import models
+
+    if key == "secrets":
+        return [Secret(**{"deploy_target": None, **secret}) for secret in value]
+    if key not in KUBERNETES_MODELS:
+        return value
+    convert = getattr(models, KUBERNETES_MODELS[key]).model_validate
+    return [convert(item) for item in value] if isinstance(value, list) else convert(value)
+
+
+class KubernetesStepOperator(KubernetesPodOperator):
+    def __init__(self, *, task_id: str, deployment: Deployment, **kwargs: Any) -> None:
+        spec = deployment.product["tasks"][task_id]
+        given = {key: kubernetes_argument(key, value) for key, value in spec["container"].items()}
+        command = container_command(spec, plain_context(spec, deployment.product["private_schema"]))
+        # A deferred task would resume past the step, and its table would never count as built.
+        super().__init__(task_id=task_id, cmds=command, **kwargs | given | {"deferrable": False})
+        self.deployment = deployment
+
+    def execute(self, context: Context) -> None:
+        def launch(command: list[str]) -> None:
+            self.cmds = command
+            super(KubernetesStepOperator, self).execute(context)
+
+        def step(spec: BuildSpec, run: Run) -> None:
+            build_in_container(spec, run, launch)
+
+        perform_on_airflow(step, self.deployment, self, context)
