@@ -4,7 +4,7 @@ BIN := $(CURDIR)/$(VENV)/bin
 export DO_NOT_TRACK := 1
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint golden bench
+.PHONY: demo test test-kubernetes lint golden bench
 
 demo: $(VENV)/.duckdb
 	rm -rf build/demo && mkdir -p build/demo
@@ -17,6 +17,15 @@ demo: $(VENV)/.duckdb
 
 test: $(VENV)/.dev
 	"$(BIN)/pytest" -n auto --dist worksteal -q
+
+# Needs micromamba and etcd and, on Arm, qemu-user-static: conda-forge builds the server for x86 only.
+KUBERNETES := $(CURDIR)/build/kubernetes
+EMULATOR := $(if $(filter x86_64,$(shell uname -m)),,qemu-x86_64-static -L $(KUBERNETES)/x86_64-conda-linux-gnu/sysroot)
+test-kubernetes: $(VENV)/.dev $(KUBERNETES)
+	"$(BIN)/pytest" -q tests/test_containers.py --kube-apiserver "$(EMULATOR) $(KUBERNETES)/bin/kube-apiserver"
+
+$(KUBERNETES):
+	micromamba create -y -q -p $@ --platform linux-64 -c conda-forge --no-deps kubernetes-server=1.34 sysroot_linux-64=2.28
 
 lint: $(VENV)/.dev
 	"$(BIN)/ruff" check .

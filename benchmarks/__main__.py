@@ -7,7 +7,15 @@ import sys
 import tempfile
 from pathlib import Path
 
-BENCHMARKS = ("generating", "parsing_dags", "running", "publishing", "auditing")
+BENCHMARKS = (
+    "generating",
+    "parsing_dags",
+    "running",
+    "publishing",
+    "auditing",
+    "running_dags",
+    "loading_dagster",
+)
 
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
 for name in sys.argv[1:] or BENCHMARKS:

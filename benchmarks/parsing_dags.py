@@ -7,13 +7,14 @@ from benchmarks.measuring import medians, run, verdict
 from benchmarks.projects import make_project
 
 COSMOS_DAG = """
-from cosmos import DbtDag, LoadMode, ProfileConfig, ProjectConfig, RenderConfig
+from cosmos import DbtDag, ExecutionConfig, ExecutionMode, LoadMode, ProfileConfig, ProjectConfig, RenderConfig
 
 dag = DbtDag(  # for airflow
     dag_id="cosmos",
     project_config=ProjectConfig({root!r}, manifest_path={root!r} + "/target/manifest.json"),
     profile_config=ProfileConfig("bench", "dev", profiles_yml_filepath={root!r} + "/profiles.yml"),
     render_config=RenderConfig(load_method=LoadMode.DBT_MANIFEST, select=["path:models/{product}"]),
+    {more}
 )
 """
 
@@ -46,7 +47,7 @@ def measure(work: Path) -> None:
         run(root, "dpb", "generate")
     run(large, "dbt", "parse")
     cosmos = large / "cosmos_dag.py"
-    cosmos.write_text(COSMOS_DAG.format(root=str(large), product="p1"))
+    cosmos.write_text(COSMOS_DAG.format(root=str(large), product="p1", more=""))
     in_small, ours, peer, peer_loaded = medians(
         {
             "dpb, 100 models": lambda: parse_seconds(small / "generated/p1.py"),

@@ -149,5 +149,5 @@ class Repo:
 
 def checked(result, code):
     assert result.code == code, result.text[-6000:]
-    assert "Traceback (most recent" not in result.text, result.text[-6000:]
+    assert not re.search(r"^Traceback", result.text, re.MULTILINE), result.text[-6000:]
     return result
