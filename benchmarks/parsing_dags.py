@@ -7,7 +7,8 @@ from benchmarks.measuring import medians, run, verdict
 from benchmarks.projects import make_project
 
 COSMOS_DAG = """
-from cosmos import DbtDag, ExecutionConfig, ExecutionMode, LoadMode, ProfileConfig, ProjectConfig, RenderConfig
+from cosmos import DbtDag, ExecutionConfig, ExecutionMode, LoadMode
+from cosmos import ProfileConfig, ProjectConfig, RenderConfig
 
 dag = DbtDag(  # for airflow
     dag_id="cosmos",
