@@ -4,7 +4,7 @@ BIN := $(CURDIR)/$(VENV)/bin
 export DO_NOT_TRACK := 1
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-kubernetes lint golden bench
+.PHONY: demo test test-kubernetes test-scale-out lint golden bench
 
 demo: $(VENV)/.duckdb
 	rm -rf build/demo && mkdir -p build/demo
@@ -26,6 +26,10 @@ test-kubernetes: $(VENV)/.dev $(KUBERNETES)
 
 $(KUBERNETES):
 	micromamba create -y -q -p $@ --platform linux-64 -c conda-forge --no-deps kubernetes-server=1.34 sysroot_linux-64=2.28
+
+# Celery, two workers and a read-only repo. Needs redis-server.
+test-scale-out: $(VENV)/.scale-out
+	"$(BIN)/pytest" -q tests/scale_out.py
 
 lint: $(VENV)/.dev
 	"$(BIN)/ruff" check .

@@ -169,9 +169,8 @@ def a_timeout_ends_a_build(repo, cluster):
             "publish_outputs": "upstream_failed",
         }
         assert "AirflowTaskTimeout" in cluster.log(run, "build_t")
-    # A query that outlived its task would hold back the vacuums of other tests on this server.
-    sleeping = "pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'"
-    repo.rows(f"select pg_terminate_backend(pid) from {sleeping}")
+    sleeping = "select 1 from pg_stat_activity where datname = current_database() and wait_event = 'PgSleep'"
+    cluster.wait_for("the query to end", lambda: not repo.rows(sleeping))
 
 
 def each_final_failure_calls_the_callback(cluster):

@@ -32,6 +32,7 @@ MISTAKES = [
     (ROOT, "dbt:\n  select: [a]", 2, "move it to dataproduct.yaml"),
     (ROOT, "dbt:\n  project_dir: nowhere", 2, "no dbt_project.yml in nowhere"),
     (ROOT, "retries: 1\n---\nretries: 2", 3, "a second YAML document"),
+    (ROOT, "retries:\xa01\ntimeout: 5m", 2, "no-break space"),
     (ROOT, "- retries", 1, "expected a mapping"),
     (ROOT, "trigger: a & (b |", 1, "expected all, any, or ports"),
     (ROOT, "airflow:\n  dag:\n    schedule: '@daily'", 3, "inputs make the schedule"),

@@ -70,7 +70,7 @@ def statements(plan: Plan, product: ProductPlan) -> dict[str, str]:
         f"{check.table.name}: {check.name}: {part}": text
         for task in product.tasks
         for check in task.checks
-        for part, text in audit_statements(check, dialect).items()
+        for part, text in audit_statements(check, dialect, len(task.checks)).items()
     }
     macros = {"create_schema": f"{dialect}_create_schema", "open_records": "", "record_builds": ""}
     if product.checked_by:

@@ -1,7 +1,7 @@
 """The one way by which a value becomes Python source."""
 
-import json
 from collections.abc import Mapping
+from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
 WIDTH = 110
@@ -27,12 +27,12 @@ class Block(NamedTuple):
 
 def python(value: Any, indent: int = 0, taken: int = 0) -> str:
     """On one line if it fits beside the `taken` columns, else an item a line."""
+    if isinstance(value, str):
+        return encode_basestring(value)  # a JSON string is a Python string too
     if isinstance(value, Code):
         return value.text
     if isinstance(value, Block):
         return triple_quoted(f"\n{value.text}\n")
-    if isinstance(value, str):
-        return json.dumps(value, ensure_ascii=False)
     if isinstance(value, Call):
         opening, closing = f"{value.function}(", ")"
         items = [("", one) for one in value.arguments] + [

@@ -57,11 +57,11 @@ def own_statement(macro: str) -> str:
     return for_runtime(macros()[macro](slot("home"), slot("input")))
 
 
-def audit_statements(check: Check, dialect: str) -> dict[str, str]:
+def audit_statements(check: Check, dialect: str, rules: int) -> dict[str, str]:
     """A rule's item in the table's one scan; or its own count, after any cheaper proofs that it holds."""
     kind, rule = check.rule.kind, rule_arguments(check, dialect)
-    # DuckDB reads by column, and settles most rules from its statistics if each is a filter of its own.
-    if f"{kind}_condition" in macros().sources and dialect != "duckdb":
+    # DuckDB settles most rules from its statistics if each is a query. That pays while they are few.
+    if f"{kind}_condition" in macros().sources and (dialect != "duckdb" or rules > 60):
         return {"scan": for_runtime(macros()["count_in_scan"](kind, rule))}
     proofs = []
     if isinstance(check.rule, Unique | PrimaryKey):

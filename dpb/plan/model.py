@@ -97,8 +97,7 @@ class DbtStage(NamedTuple):
     reads: dict[str, tuple[Table | View, ...]]  # by table id
     tested: tuple[Table | View, ...]  # all that its tests read
     sources: tuple[str, ...]
-    tests: tuple[str, ...]  # all that run here
-    listed_tests: tuple[str, ...]  # those that dbt would not pick, or that must not go missing
+    listed_tests: tuple[str, ...]  # those that run here but dbt would not pick, or that must not go missing
     tests_elsewhere: tuple[str, ...]
     has_stray_tests: bool
     ports: dict[str, View]

@@ -47,6 +47,11 @@ def plan_pii(
 
     pii: dict[str, Pii] = {}
 
+    def between(parent: str, key: str, table: Table | None) -> View | None:
+        if key in graph.links:
+            return inputs.by_label.get(graph.links[key][1] or "")
+        return inputs.views.get((table.product, parent)) if table else None
+
     def inherited(key: str) -> Iterator[Pii]:
         table = tables.by_id.get(key)
         if table and not table.node:
@@ -54,12 +59,7 @@ def plan_pii(
             yield from (view_pii(view, pii) for view in input_views[table.product])
             return
         for parent in parents.get(key, ()):
-            view = inputs.views.get((table.product, parent)) if table else None
-            if (
-                view := view
-                or (key in graph.links and inputs.by_label.get(graph.links[key][1] or ""))
-                or None
-            ):
+            if view := between(parent, key, table):
                 yield view_pii(view, pii)
                 continue
             yield pii.get(parent, {})
@@ -78,7 +78,8 @@ def plan_pii(
     for key in order:
         found: Pii = {}
         for names in inherited(key):
-            found = names if not found else found if names.keys() <= found.keys() else names | found
+            if not names.keys() <= found.keys():
+                found = names | found if found else names  # most tables share their parent's
         if marks := own.get(key):
             found = {name: mark for name, mark in (found | marks).items() if mark}
         if found:

@@ -58,7 +58,7 @@ def make_plan(project: Project, manifest: Manifest, problems: Problems) -> Plan:
             problems.warn(spec.at, f"{name} has no tables; add dbt.select, or a table file with a build")
         if (numbers := stage_numbers(work, graph, problems)) is not None:
             stages = plan_stages(work, numbers, graph, inputs, placement)
-            tasks, checked_by = plan_tasks(work, stages, graph)
+            tasks, checked_by = plan_tasks(work, stages)
             upstream = tuple(filter(inputs.upstream(name).__contains__, order))
             own_inputs = {str(port): one for port, one in sorted(inputs.of[name].items())}
             products[name] = ProductPlan(

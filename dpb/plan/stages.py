@@ -85,48 +85,38 @@ def plan_stages(
         found = (work.tables.get(read.table) or inputs.view_of(work.name, read) for read in reads)
         return tuple(target for target in found if target)
 
-    stages = []
-    for number in range(1, max(numbers.values(), default=0) + 1):
-        upstreams = [graph.upstream(table.id) for table in tables[number]]
-        nodes = [table.id for table in tables[number]] + sorted(
-            {key for one in upstreams for key in one.inlined}
-        )
+    def stage(number: int) -> DbtStage:
+        own, placed = tables[number], tests[number]
+        upstreams = [graph.upstream(table.id) for table in own]
+        nodes = [table.id for table in own] + sorted({key for one in upstreams for key in one.inlined})
         sources = placement.sources[work.name] if number == 1 else []
-        selected, here = {*nodes, *sources}, {test.id for test in tests[number]}
-        reads = [read for one in upstreams + [test.upstream for test in tests[number]] for read in one.reads]
-        crossing = {
-            read.table for one in upstreams for read in one.reads if (work.name, read.table) in inputs.views
-        }
-        has_strays = number == 1 and work.name == placement.fallback
-        near = [*selected, *([NO_PARENT] if has_strays else [])]
+        selected, here = {*nodes, *sources}, {test.id for test in placed}
+
+        by_models = [read for one in upstreams for read in one.reads]
+        by_tests = [read for test in placed for read in test.upstream.reads]
+        refs = sorted({read.table for read in by_models + by_tests if not read.source and reads_ports})
+        crossing = {read.table for read in by_models if (work.name, read.table) in inputs.views}
         roots = sorted(watched[number] | crossing)
-        stages.append(
-            DbtStage(
-                tables=tuple(tables[number]),
-                nodes={key: tuple(sorted(graph.nodes[key].parents)) for key in nodes},
-                reads={table.id: targets(graph.upstream(table.id).reads) for table in tables[number]},
-                tested=targets(read for test in tests[number] for read in test.upstream.reads),
-                sources=tuple(sources),
-                tests=tuple(sorted(here)),
-                listed_tests=tuple(
-                    test.id
-                    for test in tests[number]
-                    if test.rule_at or not test.parents or not selected.issuperset(test.parents)
-                ),
-                tests_elsewhere=tuple(
-                    sorted({test for key in near for test in placement.on.get(key, ())} - here)
-                ),
-                has_stray_tests=has_strays,
-                ports={
-                    read.table: inputs.views[work.name, read.table]
-                    for read in sorted(reads, key=lambda read: read.table)
-                    if not read.source and (work.name, read.table) in inputs.views and reads_ports
-                },
-                upstream_of_ports=tuple(roots),
-                marks={key: graph.marks[key] for key in sorted(graph.marked_among([*roots, *nodes]))},
-            )
+
+        has_strays = number == 1 and work.name == placement.fallback
+        parents = [*selected, NO_PARENT] if has_strays else selected
+        nearby = {test for key in parents for test in placement.on.get(key, ())}
+        implied = {test.id for test in placed if test.parents and selected.issuperset(test.parents)}
+        return DbtStage(
+            tables=tuple(own),
+            nodes={key: tuple(sorted(graph.nodes[key].parents)) for key in nodes},
+            reads={table.id: targets(graph.upstream(table.id).reads) for table in own},
+            tested=targets(by_tests),
+            sources=tuple(sources),
+            listed_tests=tuple(test.id for test in placed if test.rule_at or test.id not in implied),
+            tests_elsewhere=tuple(sorted(nearby - here)),
+            has_stray_tests=has_strays,
+            ports={key: view for key in refs if (view := inputs.views.get((work.name, key)))},
+            upstream_of_ports=tuple(roots),
+            marks={key: graph.marks[key] for key in sorted(graph.marked_among([*roots, *nodes]))},
         )
-    return stages
+
+    return [stage(number) for number in range(1, max(numbers.values(), default=0) + 1)]
 
 
 def upstream_of_ports(work: Work, numbers: dict[str, int], graph: Graph) -> dict[int, set[str]]:

@@ -3,14 +3,11 @@
 from collections import defaultdict
 from graphlib import TopologicalSorter
 
-from dpb.plan.graph import Graph
 from dpb.plan.model import DbtStage, Table, Task
 from dpb.plan.stages import Work
 
 
-def plan_tasks(
-    work: Work, stages: list[DbtStage], graph: Graph
-) -> tuple[tuple[Task, ...], dict[str, list[str]]]:
+def plan_tasks(work: Work, stages: list[DbtStage]) -> tuple[tuple[Task, ...], dict[str, list[str]]]:
     """The tasks, in an order in which they can run, and those that check each table after its own."""
     settings = work.settings
     stage_ids = [f"build_dbt_{number}" if number > 1 else "build_dbt" for number in range(1, len(stages) + 1)]
@@ -34,16 +31,12 @@ def plan_tasks(
             after = (builder[key], *(builder[check.to.id] for check in checks if isinstance(check.to, Table)))
             tasks.append(Task(ready[key], "audit_table", table.settings, after, table, checks=checks))
 
-    tested = {
-        test.id: [read.table for read in test.upstream.reads if read.table in work.tables]
-        for test in work.tests
-    }
     for number, (task, stage) in enumerate(zip(stage_ids, stages, strict=True)):
-        checked = [key for test in stage.tests for key in tested[test]]
+        checked = [table.id for table in stage.tested if isinstance(table, Table)]
         for key in dict.fromkeys(checked):
             checkers[key] += [task] if task != builder[key] else []
-        reads = checked + [read.table for table in stage.tables for read in graph.upstream(table.id).reads]
-        above = {ready[key] for key in reads if key in ready} | set(stage_ids[:number][-1:])
+        reads = checked + [one.id for read in stage.reads.values() for one in read if isinstance(one, Table)]
+        above = {ready[key] for key in reads} | set(stage_ids[:number][-1:])
         tasks.append(Task(task, "build_dbt", settings, tuple(sorted(above - {task})), stage=stage))
 
     if work.ports and settings.warehouse != "other":

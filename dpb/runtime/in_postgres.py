@@ -8,12 +8,10 @@ from dpb.runtime.quoting import sql_name, sql_text
 from dpb.runtime.reporting import Log, TaskError
 from dpb.runtime.warehouse import Session, Warehouse
 
-# The last has the server drop a query whose client was killed. Before Postgres 14 it does not exist.
-POSTGRES_SETTINGS = """
-select set_config(name, value, false)
-from (values ('standard_conforming_strings', 'on'), ('default_transaction_isolation', 'read committed'),
-             ('client_connection_check_interval', '1s')) as ours (name, value)
-where current_setting(name, true) is not null
+# Has the server drop a query whose task was killed or timed out. Before Postgres 14 there is no such setting.
+WATCH_FOR_LOST_CLIENT = """
+select set_config('client_connection_check_interval', '1s', false)
+where current_setting('client_connection_check_interval', true) is not null
 """
 
 
@@ -63,7 +61,10 @@ class Postgres(Warehouse):
         return cls(hook.get_conn, log)
 
     def connect(self) -> Any:
-        return self.open_connection()
+        connection = self.open_connection()
+        connection.execute(WATCH_FOR_LOST_CLIENT)
+        connection.commit()
+        return connection
 
     @contextmanager
     def session(self) -> Iterator[Session]:
@@ -72,7 +73,9 @@ class Postgres(Warehouse):
         with closing(self.connect()) as connection:
             connection.autocommit, connection.prepare_threshold = True, None
             session = PostgresSession(connection.cursor(row_factory=tuple_row))
-            session.rows(POSTGRES_SETTINGS)
+            session.rows(
+                "set standard_conforming_strings = on; set default_transaction_isolation = 'read committed'"
+            )
             yield session
 
     def turn(self, home: str, task: str | None) -> AbstractContextManager[tuple[int, ...]]:

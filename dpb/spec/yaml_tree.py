@@ -63,6 +63,8 @@ def explain(error: yaml.MarkedYAMLError, file: str, content: bytes) -> tuple[str
     index = min(mark.line if mark else 0, len(lines) - 1)
     if re.match(rb" *\t", lines[index]):
         message = "this line is indented with a tab; YAML wants spaces"
+    elif any("\xa0".encode() in line for line in lines[max(index - 1, 0) : index + 1]):
+        message = "this line or the one above has a no-break space, as pasted text may; type a plain one"
     else:
         message = f"this is not valid YAML: {error.problem} {error.context or ''}".rstrip()
         if re.search(rb"[:\-\[,] *[*@{]", lines[index]):
