@@ -1,6 +1,7 @@
 """Python tables in Docker and in pods, on every orchestrator."""
 
 import json
+import runpy
 import socket
 
 import pytest
@@ -156,6 +157,27 @@ def test_a_container_that_fails_says_why_and_nothing_is_published(shop, request,
     assert [shop.views(f"{name}_v1") for name in products] == [[]] * len(products)
 
 
+def test_shorthands_mean_what_they_say(repo):
+    container = """
+        runtime: kubernetes
+        image: python
+        container:
+          configmaps: mine
+          env_vars: {A: null, B: true}
+          image_pull_secrets: {name: registry}
+          volumes: {name: keys, secret: {secretName: bank, defaultMode: 0400}}
+    """
+    repo.without_dbt({"dataproducts/p/dataproduct.yaml": container}).python_table("p", "t", "")
+    repo.dpb("generate", "--orchestrator", "local")
+    spec = runpy.run_path(repo.root / "generated/p.py")["PRODUCT"]["tasks"]["build_t"]["container"]["pod"][
+        "spec"
+    ]
+    assert spec["containers"][0]["envFrom"] == [{"configMapRef": {"name": "mine"}}]
+    assert spec["containers"][0]["env"] == [{"name": "B", "value": "true"}]
+    assert spec["imagePullSecrets"] == [{"name": "registry"}]
+    assert spec["volumes"][0]["secret"]["defaultMode"] == 0o400
+
+
 def test_a_dag_imports_only_the_providers_that_it_uses(repo):
     for runtime in ("worker", "docker", "kubernetes"):
         repo.without_dbt({f"dataproducts/{runtime}/dataproduct.yaml": f"runtime: {runtime}\nimage: python"})
@@ -197,6 +219,21 @@ def test_a_dag_imports_only_the_providers_that_it_uses(repo):
             ":3: container: volumes must be a list",
         ),
         ("runtime: kubernetes\ncontainer:\n  cmds: [sh]", "airflow", ":3: container: cmds cannot be set"),
+        (
+            "runtime: docker\ncontainer:\n  mem_limt: 1g",
+            "airflow",
+            ":3: container: mem_limt is no argument; did you mean mem_limit?",
+        ),
+        (
+            "runtime: docker\ncontainer:\n  mounts: {target: /a, readonly: true}",
+            "local",
+            ":3: container: mounts each need",
+        ),
+        (
+            "runtime: kubernetes\ncontainer:\n  env_vars: [A=1]",
+            "airflow",
+            ":3: container: env_vars must be a list",
+        ),
     ],
 )
 def test_a_container_key_that_cannot_be_honoured_is_an_error(repo, settings, orchestrator, message):

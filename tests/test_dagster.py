@@ -83,6 +83,51 @@ def test_a_test_between_dbt_and_python_holds_the_port_back(repo):
     assert "test.shop.agree: broken by 1 row" in run["errors"]
 
 
+def test_steps_wait_for_what_the_plan_says_whatever_the_names(repo):
+    repo.with_dbt(
+        {
+            "models/orders.sql": "select * from {{ source('orders', 'clean') }}",
+            "models/orders_row_count.sql": "select 1",
+            "dataproducts/feed/dataproduct.yaml": "outputs: {orders_raw: {tables: t}}",
+            "dataproducts/orders/dataproduct.yaml": "dbt: {select: '*'}\ninputs: {port: orders_raw}\noutputs: {o_v1: {tables: clean}}",
+            "dataproducts/orders/tables/orders.yaml": "rules: [row_count: 1]",
+        }
+    ).python_table("feed", "t", "")
+    repo.python_table("orders", "raw", "", "columns: [{name: id, rules: [relationships: orders_raw.t]}]")
+    repo.python_table("orders", "clean", "", "severity: warning\nrules: [row_count: 1]", needs=["raw"])
+    repo.python_table("orders", "a-b", "").python_table("orders", "a.b", "")
+    repo.dpb("generate", "--orchestrator", "dagster")
+    waits, _ = repo.dagster(
+        """
+        graph = defs.resolve_job_def("orders").graph
+        for node in graph.nodes:
+            outputs = graph.dependency_structure.all_upstream_outputs_from_node(node.name)
+            task, *after = [name.removeprefix("orders__").replace("raw_2", "raw") for name in [node.name, *(one.node_name for one in outputs)]]
+            answer[task] = after
+        """
+    )
+    assert len(waits) == 8
+    for task in repo.dpb("describe", "orders", "--json").json["tasks"][:-1]:
+        after = {name for name in task["after"] if name.isidentifier()}
+        assert not task["id"].isidentifier() or after <= set(waits[task["id"]]), task
+
+
+def test_with_no_records_to_ask_a_port_is_announced_only_with_its_tables(repo):
+    files = {"dataproduct.yaml": "outputs: {p_v1: {tables: t}}", "build.py": "def load(): pass"}
+    repo.write({f"dataproducts/p/{name}": text for name, text in files.items()})
+    repo.write(
+        {
+            "datapatchbay.yaml": "warehouse: other",
+            "dataproducts/p/tables/t.yaml": "build: {entrypoint: 'build.py:load'}",
+        }
+    )
+    repo.dpb("generate", "--orchestrator", "dagster")
+    (whole, alone), _ = repo.dagster(
+        "answer = [run('p'), run('p', asset_selection=[dagster.AssetKey('p_v1')])]"
+    )
+    assert (whole["assets"], alone["assets"]) == (["p/t", "p_v1"], [])
+
+
 def test_a_task_is_timed_out_and_tried_again(repo):
     code = """
         import pathlib, time

@@ -13,7 +13,7 @@ from dpb.emit.for_local import local_module
 from dpb.emit.generation import pending_changes
 from dpb.emit.writer import apply
 from dpb.errors import did_you_mean, failure
-from dpb.plan.containers import check_containers
+from dpb.plan.container_mistakes import check_containers
 from dpb.plan.model import Plan, ProductPlan
 from dpb.runtime.on_local import parse_vars
 from dpb.runtime.run import Options

@@ -3,42 +3,31 @@
 import hashlib
 import keyword
 import re
+from collections.abc import Iterable
 from graphlib import TopologicalSorter
 
 from dpb.emit.modules import module_values, step_code, tries
 from dpb.emit.python_text import Call, Code, python
 from dpb.emit.shipped import render
-from dpb.plan.model import Check, Plan, ProductPlan, Table, Task, View
+from dpb.plan.model import Check, DbtStage, Plan, ProductPlan, Table, Task, View
+from dpb.plan.names import unused
 
 RESERVED = {"context", "conf", "config", "meta", "arg_dict", "input_arg_dict", "output_arg_dict"}
 RESERVED |= {"dict", "int", "str", "float", "bool", "input", "output", "type", *keyword.kwlist}
 
 
 def dagster_module(plan: Plan, product: ProductPlan, root: str) -> str:
-    schedule, name = product.schedule, dagster_name(product.name)
-    # With no views to make, the ports are still assets.
-    last = "apply_access" if any(task.id == "apply_access" for task in product.tasks) else "publish_outputs"
-    tasks = [
-        task for task in product.tasks if task.id != "publish_outputs" or (task.id == last and product.ports)
-    ]
-    triggers = None
-    if tasks and (schedule.cron or schedule.ports):
-        # Joined by & and |, every port is looked at, and so every update is used up.
-        condition = schedule.ports and schedule.ports.written(
-            lambda port: f"updated({python(dagster_name(port))})"
-        )
-        ports = condition and Code(f"lambda updated: {condition}")
-        triggers = Call(
-            "product_triggers",
-            (name,),
-            {"cron": schedule.cron, "timezone": schedule.timezone, "ports": ports},
-        )
-    modules = ["on_dagster", *(["dagster_triggers"] if triggers else [])]
+    assets = Assets(plan, product)
+    # With no views to make, the ports are still assets, and the last task is theirs.
+    has_own_task = any(task.id == "apply_access" for task in product.tasks)
+    tasks = product.tasks if product.ports and not has_own_task else product.tasks[:-1]
+    triggers = triggers_of(product) if tasks else None
+    modules = ["on_dagster", "dagster_triggers"] if triggers else ["on_dagster"]
     return render(
         "dagster.py",
         **module_values(plan, product, root, "dagster", modules),
-        name=name,
-        tasks=[dagster_task(plan, product, task) for task in tasks],
+        name=assets.name,
+        tasks=[assets.task(task) for task in tasks],
         triggers=triggers,
     )
 
@@ -51,69 +40,77 @@ def dagster_name(name: str) -> str:
     return f"{plain}_" if plain in RESERVED else plain
 
 
-def key_of(plan: Plan, target: Table | View) -> str:
-    if isinstance(target, View):
-        return dagster_name(target.port)
-    name = dagster_name(target.name)
-    if name != target.name and name in plan.products[target.product].tables:  # a.b, beside a_b
-        name += f"_{hashlib.sha256(target.name.encode()).hexdigest()[:6]}"
-    return f"{dagster_name(target.product)}/{name}"
+def triggers_of(product: ProductPlan) -> Call | None:
+    cron, timezone, ports = product.schedule
+    if not cron and not ports:
+        return None
+    # Joined by & and |, every port is looked at, and so every update is used up.
+    condition = ports and ports.written(lambda port: f"updated({python(dagster_name(port))})")
+    when = {"cron": cron, "timezone": timezone, "ports": condition and Code(f"lambda updated: {condition}")}
+    return Call("product_triggers", (dagster_name(product.name),), when)
 
 
-def assets_of(plan: Plan, product: ProductPlan, task: Task) -> dict[str, list[str]]:
-    def keys(targets: list[Table | View]) -> list[str]:
-        return sorted({key_of(plan, target) for target in targets})
+class Assets:
+    def __init__(self, plan: Plan, product: ProductPlan) -> None:
+        self.product, self.name = product, dagster_name(product.name)
+        project = plan.manifest.project_name
+        self.rules_by_test = {f"test.{project}.{rule.test}": rule for rule in product.checks if rule.test}
+        # Dagster joins a key's parts with `_`, so a table may clash with `<table>_<check>`, or with a port
+        # called `<product>_<table>`, which would lose an edge. Names that need no change choose first.
+        ports, prefix = [dagster_name(port).lower() for port in product.inputs], f"{self.name}_".lower()
+        self.taken = {port.removeprefix(prefix) for port in ports if port.startswith(prefix)}
+        names = sorted(product.tables, key=lambda name: dagster_name(name) != name)
+        self.table_names = {name: unused(dagster_name(name), self.taken) for name in names}
 
-    def stage_key(stage: Task) -> str:
-        return f"{dagster_name(product.name)}/_{stage.id}"
+    def key(self, target: Table | View) -> str:
+        if isinstance(target, View):
+            return dagster_name(target.port)
+        return f"{self.name}/{self.table_names[target.name]}"
 
-    if task.step == "build_table" and task.table:
-        return {key_of(plan, task.table): [*keys(list(task.needs)), *map(dagster_name, product.inputs)]}
-    if stage := task.stage:
-        own = {table.id for table in stage.tables}
-        tested = [one for one in stage.tested if isinstance(one, View) or one.id not in own]
+    def keys(self, targets: Iterable[Table | View]) -> list[str]:
+        return sorted({self.key(target) for target in targets})
+
+    def task(self, task: Task) -> Call:
+        subject = task.table and self.table_names[task.table.name]
+        op = f"{self.name}__{task.id.partition('_')[0]}_{subject}" if subject else f"{self.name}__{task.id}"
+        others = [rule.to for rule in task.checks if rule.to and rule.to != rule.table]
+        parts = {"assets": self.assets(task), "checks": self.checks(task), "reads": self.keys(others)}
+        options = parts | tries(task.settings)
+        step = Code(step_code(task, "dagster").name)
+        return Call("DagsterTask", (task.id, op, step), {key: one for key, one in options.items() if one})
+
+    def assets(self, task: Task) -> object:
+        """Each with what it reads, parents first."""
+        if task.step == "audit_table":
+            return None
+        if task.table:
+            return {self.key(task.table): [*self.keys(task.needs), *map(dagster_name, self.product.inputs)]}
+        if task.stage:
+            return self.stage_assets(task.id, task.stage)
+        tests_only = [one for one in self.product.tasks if one.stage and not one.stage.tables]
+        every = self.keys(self.product.tables.values()) + [f"{self.name}/_{one.id}" for one in tests_only]
+        return {dagster_name(port): every for port in self.product.ports}
+
+    def stage_assets(self, task: str, stage: DbtStage) -> dict[str, list[str]]:
         if not stage.tables:  # only tests, which need something to stand for them
-            return {stage_key(task): keys(tested)}
-        assets = {key_of(plan, table): keys(list(stage.reads[table.id])) for table in stage.tables}
-        order = [key for key in TopologicalSorter(assets).static_order() if key in assets]
-        read = {parent for parents in assets.values() for parent in parents}
-        assets[order[-1]] += [key for key in keys(tested) if key not in read]
-        return {key: assets[key] for key in order}
-    if task.step == "audit_table":
-        return {}
-    every = keys(list(product.tables.values())) + [
-        stage_key(one) for one in product.tasks if one.stage and not one.stage.tables
-    ]
-    return {dagster_name(port): every for port in product.ports}
+            return {f"{self.name}/_{task}": self.keys(stage.tested)}
+        assets = {self.key(table): self.keys(stage.reads[table.id]) for table in stage.tables}
+        order = list(TopologicalSorter(assets).static_order())
+        own = [key for key in order if key in assets]
+        assets[own[-1]] += sorted(set(self.keys(stage.tested)).difference(order))
+        return {key: assets[key] for key in own}
 
-
-def dagster_task(plan: Plan, product: ProductPlan, task: Task) -> Call:
-    def check(rule: Check, counted_as: str) -> Call:
-        return Call(
-            "DagsterCheck",
-            (key_of(plan, rule.table), dagster_name(rule.name), counted_as),
-            {"blocking": rule.severity == "error"},
-        )
-
-    checks = [check(rule, rule.name) for rule in task.checks]
-    if stage := task.stage:
-        tests = {
-            f"test.{plan.manifest.project_name}.{rule.test}": rule for rule in product.checks if rule.test
-        }
-        own = {table.id for table in stage.tables}
-        checks = [
-            check(tests[test], test)
-            for test in stage.listed_tests
-            if test in tests and tests[test].table.id in own
+    def checks(self, task: Task) -> list[Call]:
+        if not task.stage:
+            return [self.check(rule, rule.name) for rule in task.checks]
+        rules = {test: self.rules_by_test.get(test) for test in task.stage.listed_tests}
+        return [
+            self.check(rule, test)
+            for test, rule in rules.items()
+            if rule and rule.table.id in task.stage.nodes
         ]
-    subject = key_of(plan, task.table).partition("/")[2] if task.table else None
-    op = f"{dagster_name(product.name)}__{task.id.partition('_')[0] + '_' + subject if subject else task.id}"
-    reads = sorted({key_of(plan, rule.to) for rule in task.checks if rule.to and rule.to != rule.table})
-    options = {"assets": assets_of(plan, product, task), "checks": checks, "reads": reads} | tries(
-        task.settings
-    )
-    return Call(
-        "DagsterTask",
-        (task.id, op, Code(step_code(task, "dagster").name)),
-        {key: one for key, one in options.items() if one},
-    )
+
+    def check(self, rule: Check, counted_as: str) -> Call:
+        prefix = f"{self.table_names[rule.table.name]}_"
+        name = unused(prefix + dagster_name(rule.name), self.taken).removeprefix(prefix)
+        return Call("DagsterCheck", (self.key(rule.table), name, counted_as, rule.severity))

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dpb.dbt.manifest import Manifest
 from dpb.errors import Problems
 from dpb.plan.checks import plan_checks
-from dpb.plan.containers import check_containers
+from dpb.plan.container_mistakes import check_containers
 from dpb.plan.graph import Graph
 from dpb.plan.inputs import Inputs
 from dpb.plan.model import Plan, ProductPlan, Table
@@ -59,19 +59,18 @@ def make_plan(project: Project, manifest: Manifest, problems: Problems) -> Plan:
         if (numbers := stage_numbers(work, graph, problems)) is not None:
             stages = plan_stages(work, numbers, graph, inputs, placement)
             tasks, checked_by = plan_tasks(work, stages)
-            upstream = tuple(filter(inputs.upstream(name).__contains__, order))
-            own_inputs = {str(port): one for port, one in sorted(inputs.of[name].items())}
+            above = inputs.upstream(name)
             products[name] = ProductPlan(
-                spec,
-                own,
-                own_ports,
-                own_inputs,
-                tuple(inputs.reads[name].values()),
-                upstream,
-                work.checks,
-                tasks,
-                checked_by,
-                schedule,
+                spec=spec,
+                tables=own,
+                ports=own_ports,
+                inputs={str(port): one for port, one in sorted(inputs.of[name].items())},
+                reads=tuple(inputs.reads[name].values()),
+                upstream=tuple(product for product in order if product in above),
+                checks=work.checks,
+                tasks=tasks,
+                checked_by=checked_by,
+                schedule=schedule,
             )
 
     pii = plan_pii(graph, tables, inputs, needs, problems)

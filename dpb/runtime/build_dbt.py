@@ -51,20 +51,16 @@ def build_and_record(spec: DbtSpec, run: Run) -> DbtOutcome:
         }
         with warehouse.session() as session:
             require_same_database(run, session, outcome.target, built.values())
-            record_builds(
-                session, run, {table: dbt_build(run, table, node, outcome) for table, node in built.items()}
-            )
+            builds = {table: dbt_build(run, table, node, outcome) for table, node in built.items()}
+            record_builds(session, run, builds)
             if not outcome.failure:
                 record_checks(session, run, passed=True)
     return outcome
 
 
 def dbt_build(run: Run, table: str, node: Mapping[str, Any], outcome: DbtOutcome) -> dict[str, Any]:
-    place, code, marks = (
-        (node["schema"], node["alias"]),
-        node["checksum"]["checksum"],
-        pii_marks(node["columns"].values()),
-    )
+    place, code = (node["schema"], node["alias"]), node["checksum"]["checksum"]
+    marks = pii_marks(node["columns"].values())
     return finished_build(run, table, place, code, not outcome.failure, marks) | {
         "database": node["database"],
         "dbt_schema": outcome.target["schema"],

@@ -11,7 +11,7 @@ from dpb.runtime.run import Run
 
 CONTAINER_LOADER = """\
 import datetime, importlib.util, inspect, json, os, sys, types
-file, name, params, context = sys.argv[1:]
+file, name, params, context = sys.argv[1:5]
 params, context = json.loads(params), types.SimpleNamespace(**json.loads(context))
 context.logical_date = context.logical_date and datetime.datetime.fromisoformat(context.logical_date)
 sys.stdout.reconfigure(line_buffering=True)

@@ -26,8 +26,9 @@ def request_run(
     instance: dagster.DagsterInstance, job: str, ports: PortCondition | None, used: float, tick: float
 ) -> dagster.RunRequest | dagster.SkipReason:
     statuses = [dagster.DagsterRunStatus(status) for status in UNFINISHED_RUNS]
-    if instance.get_runs(dagster.RunsFilter(job_name=job, statuses=statuses), limit=1):
-        return dagster.SkipReason("The product is running.")
+    for run in instance.get_runs(dagster.RunsFilter(statuses=statuses)):
+        if run.job_name == job or any(key.path[0] == job for key in run.asset_selection or ()):
+            return dagster.SkipReason("The product is running.")
     updates = [used]
 
     def is_updated(port: str) -> bool:

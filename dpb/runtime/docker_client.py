@@ -34,7 +34,7 @@ def step_build_in_docker(spec: BuildSpec, run: Run) -> None:
 
 
 def run_docker_container(client: Any, command: list[str], options: dict[str, Any], run: Run) -> None:
-    is_kept = options.pop("auto_remove", None) == "never"
+    removal, code = options.pop("auto_remove", "force"), None
     container = client.containers.create(command=command, **{"entrypoint": [""], **options})
     try:
         output = container.attach(stream=True)
@@ -43,6 +43,7 @@ def run_docker_container(client: Any, command: list[str], options: dict[str, Any
         code = container.wait()["StatusCode"]
         container.reload()
     finally:
+        is_kept = removal == "never" or (removal == "success" and code != 0)
         with suppress(OSError):  # as when it has already stopped
             container.kill() if is_kept else container.remove(force=True)
     if code:

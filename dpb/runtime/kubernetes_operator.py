@@ -38,7 +38,7 @@ def kubernetes_argument(key: str, value: Any) -> Any:
 
     if key == "secrets":
         return [Secret(**{"deploy_target": None, **secret}) for secret in value]
-    if key not in KUBERNETES_MODELS:
+    if key not in KUBERNETES_MODELS or isinstance(value, str):  # a template
         return value
     convert = getattr(models, KUBERNETES_MODELS[key]).model_validate
     return [convert(item) for item in value] if isinstance(value, list) else convert(value)

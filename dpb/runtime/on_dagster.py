@@ -17,7 +17,7 @@ class DagsterCheck(NamedTuple):
     asset: str
     name: str
     counted_as: str  # its key in the step's result
-    blocking: bool
+    severity: str
 
 
 class DagsterTask(NamedTuple):
@@ -60,6 +60,14 @@ def perform_on_dagster(task: DagsterTask, deployment: Deployment, context: Any, 
 
 
 def task_events(task: DagsterTask, deployment: Deployment, context: Any) -> Iterator[Any]:
+    if task.id == "publish_outputs" and (
+        chosen := context.run.asset_selection
+    ):  # which has no records to ask
+        for table in (asset_key(table) for tables in task.assets.values() for table in tables):
+            if table not in chosen:
+                raise dagster.Failure(
+                    f"a port is announced only with its tables; select {table.to_user_string()} too"
+                )
     try:
         counts, failure = perform_on_dagster(task, deployment, context, access_only=False), None
     except TaskError as error:
@@ -72,7 +80,7 @@ def task_events(task: DagsterTask, deployment: Deployment, context: Any) -> Iter
                 asset_key=asset_key(check.asset),
                 check_name=check.name,
                 passed=count == 0,
-                severity=dagster.AssetCheckSeverity("ERROR" if check.blocking else "WARN"),
+                severity=dagster.AssetCheckSeverity("ERROR" if check.severity == "error" else "WARN"),
                 metadata={"breaking rows" if isinstance(count, int) else "error": count},
             )
     if failure:
@@ -83,12 +91,16 @@ def task_definition(task: DagsterTask, deployment: Deployment, group: str) -> da
     def compute(context):  # type: ignore[no-untyped-def]  # Dagster wants another annotation for each kind
         yield from task_events(task, deployment, context)
 
-    reads = [asset_key(asset) for asset in task.reads]
+    # Dagster waits only for checks that block, and even an audit of warnings alone must be waited for.
+    reads, only_warns = list(map(asset_key, task.reads)), all(one.severity != "error" for one in task.checks)
     checks = [
         dagster.AssetCheckSpec(
-            one.name, asset=asset_key(one.asset), blocking=one.blocking, additional_deps=reads
+            check.name,
+            asset=asset_key(check.asset),
+            blocking=check.severity == "error" or only_warns,
+            additional_deps=reads,
         )
-        for one in task.checks
+        for check in task.checks
     ]
     retries = dagster.RetryPolicy(task.retries, task.retry_delay) if task.retries else None
     if not task.assets:
@@ -97,7 +109,7 @@ def task_definition(task: DagsterTask, deployment: Deployment, group: str) -> da
         dagster.AssetSpec(asset_key(asset), deps=[asset_key(parent) for parent in parents], group_name=group)
         for asset, parents in task.assets.items()
     ]
-    return dagster.multi_asset(name=task.op, specs=specs, check_specs=checks, retry_policy=retries)(compute)
+    return dagster.multi_asset(specs=specs, check_name=task.op, specs=checks, retry_policy=retries)(compute)
 
 
 def access_only_job(task: DagsterTask, deployment: Deployment, name: str) -> dagster.JobDefinition:

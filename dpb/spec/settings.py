@@ -9,7 +9,7 @@ from dpb.errors import Problems
 from dpb.spec.airflow_arguments import AirflowArguments
 from dpb.spec.reader import Reader, is_null
 from dpb.spec.schedules import TimeZone, Trigger
-from dpb.spec.shapes import Arguments, Duration, Key, Level, Name, Spec, fields_of
+from dpb.spec.shapes import Arguments, ContainerArguments, Duration, Key, Level, Name, Spec, fields_of
 from dpb.spec.yaml_tree import Mapping, Tree
 
 ROOT: tuple[Level, ...] = ("root",)
@@ -49,8 +49,8 @@ class TaskSettings(Spec, frozen=True, kw_only=True):
         "worker"
     )
     image: Annotated[Name | None, Key("the image of a container runtime")] = None
-    container: Annotated[Arguments, Key("arguments for a container's operator")] = field(
-        default_factory=Arguments
+    container: Annotated[ContainerArguments, Key("arguments for a container's operator")] = field(
+        default_factory=ContainerArguments
     )
     retries: Annotated[int, Key("how often a failed task is tried again")] = 0
     retry_delay: Annotated[Duration, Key("the wait before each retry")] = Duration(300)

@@ -180,6 +180,18 @@ class Params(Arguments):
         return super().plain(tree)
 
 
+class ContainerArguments(Arguments):
+    @classmethod
+    def plain(cls, tree: Tree) -> Any:
+        value = super().plain(tree)
+        # A file mode is written 0644, as in the YAML 1.1 that Kubernetes reads.
+        for key in ("defaultMode", "default_mode", "mode"):
+            mode = tree.entries.get(key) if isinstance(tree, Mapping) else None
+            if isinstance(mode, Scalar) and re.fullmatch("0[0-7]+", mode.text):
+                value[key] = int(mode.text, 8)
+        return value
+
+
 class OneOf:
     """A list item that names its kind: `kind`, `kind: main value` or `kind: {options}`."""
 
