@@ -1,15 +1,13 @@
 """The commands and their options. Each imports its work late, so that --help is instant."""
 
-import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from dpb.cli.workspace import Workspace
+from dpb.cli import contract, tracing
+from dpb.cli.options import directory, in_directory, show, with_json, with_manifest, workspace
 
 
 class Dpb(click.Group):
@@ -25,42 +23,6 @@ class Dpb(click.Group):
         except OSError as error:
             click.echo(f"error: {error}", err=True)
         return ctx.exit(1)
-
-
-def remember_directory(ctx: click.Context, _: object, directory: Path | None) -> None:
-    if directory:
-        ctx.meta["directory"] = directory
-
-
-in_directory = click.option(
-    "-C",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    callback=remember_directory,
-    expose_value=False,
-    help="Work in DIR, not here. Also DPB_PROJECT.",
-)
-with_manifest = click.option(
-    "--manifest", type=click.Path(path_type=Path), help="Use this manifest.json, and do not run dbt parse."
-)
-with_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-
-
-def directory() -> Path:
-    given = click.get_current_context().meta.get("directory") or os.environ.get("DPB_PROJECT")
-    return Path(given or ".").resolve()
-
-
-def workspace(manifest: Path | None = None) -> "Workspace":
-    from dpb.cli.workspace import Workspace
-
-    return Workspace.around(directory(), manifest)
-
-
-def show(facts: Any, as_text: Callable[[Any], list[str]] | None) -> None:
-    import json
-
-    click.echo("\n".join(as_text(facts)) if as_text else json.dumps(facts, indent=2, ensure_ascii=False))
 
 
 @click.group(cls=Dpb, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -212,3 +174,7 @@ def schema(kind: str) -> None:
     if stem not in names:
         raise click.UsageError(f"there is no kind of file {kind}{did_you_mean(stem, FILE_KINDS)}")
     show(json_schema(*names[stem]), None)
+
+
+for command in (*tracing.COMMANDS, *contract.COMMANDS):
+    main.add_command(command)

@@ -58,7 +58,7 @@ class Workspace:
             raise DpbError([*self.problems.found, *error.problems]) from None
 
     def plan(self) -> Plan:
-        return make_plan(self.project, self.manifest(), self.problems)
+        return make_plan(self.project, self.manifest(), self.problems, self.dbt and self.dbt.work_folder)
 
     def show_warnings(self) -> None:
         for problem in sorted(self.problems.found):

@@ -1,6 +1,7 @@
 """The passes, in their order."""
 
 from collections import defaultdict
+from pathlib import Path
 
 from dpb.dbt.manifest import Manifest
 from dpb.errors import Problems
@@ -23,8 +24,8 @@ from dpb.plan.tests import place_tests
 from dpb.spec.project import Project
 
 
-def make_plan(project: Project, manifest: Manifest, problems: Problems) -> Plan:
-    """Raises with every error, those already in `problems` included."""
+def make_plan(project: Project, manifest: Manifest, problems: Problems, cache: Path | None = None) -> Plan:
+    """Raises with every error, those already in `problems` included. `cache` is a folder to keep work in."""
     check_names(project, problems)
     graph = Graph(project, manifest)
     ownership = plan_ownership(project, graph, problems)

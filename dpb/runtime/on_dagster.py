@@ -60,9 +60,8 @@ def perform_on_dagster(task: DagsterTask, deployment: Deployment, context: Any, 
 
 
 def task_events(task: DagsterTask, deployment: Deployment, context: Any) -> Iterator[Any]:
-    if task.id == "publish_outputs" and (
-        chosen := context.run.asset_selection
-    ):  # which has no records to ask
+    chosen = context.run.asset_selection
+    if chosen and task.id == "publish_outputs":  # which has no records to ask
         for table in (asset_key(table) for tables in task.assets.values() for table in tables):
             if table not in chosen:
                 raise dagster.Failure(
@@ -109,7 +108,7 @@ def task_definition(task: DagsterTask, deployment: Deployment, group: str) -> da
         dagster.AssetSpec(asset_key(asset), deps=[asset_key(parent) for parent in parents], group_name=group)
         for asset, parents in task.assets.items()
     ]
-    return dagster.multi_asset(specs=specs, check_name=task.op, specs=checks, retry_policy=retries)(compute)
+    return dagster.multi_asset(name=task.op, specs=specs, check_specs=checks, retry_policy=retries)(compute)
 
 
 def access_only_job(task: DagsterTask, deployment: Deployment, name: str) -> dagster.JobDefinition:

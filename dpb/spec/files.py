@@ -96,6 +96,7 @@ class TableFile(Settings, frozen=True, kw_only=True):
     )
     columns: Annotated[tuple[Column, ...], Key("its columns")] = ()
     rules: Annotated[tuple[TableRule, ...], Key("rules on the whole table")] = ()
+    pii_reviewed: Annotated[tuple[Name, ...], Key("PII inputs checked by hand, if SQL cannot be traced")] = ()
 
     @property
     def marks(self) -> dict[str, bool]:

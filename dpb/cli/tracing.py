@@ -1,0 +1,5 @@
+"""The command that follows a column."""
+
+import click
+
+COMMANDS: list[click.Command] = []
