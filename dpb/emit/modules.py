@@ -25,6 +25,8 @@ WAREHOUSES = {
 
 def step_code(task: Task, orchestrator: str) -> RuntimeName:
     runtime = task.settings.runtime if task.step == "build_table" else "worker"
+    if runtime == "worker" and task.step == "build_table" and task.settings.warehouse in WAREHOUSES:
+        return RuntimeName(f"load_{task.settings.warehouse}", f"step_build_in_{task.settings.warehouse}")
     if runtime == "worker":
         return RuntimeName(task.step, f"step_{task.step}")
     if orchestrator == "airflow":

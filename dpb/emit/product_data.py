@@ -72,6 +72,8 @@ def task_spec(product: ProductPlan, task: Task, orchestrator: str) -> object:
             needs=[table.name for table in task.needs],
             columns=task.table.declared_columns,
         )
+        columns = task.table.spec.file.columns if task.table.spec else ()
+        spec.update(without_empty(types={column.name: column.type for column in columns if column.type}))
         if task.settings.runtime != "worker":  # whose working directory is the product's folder
             spec |= {"file": file, "container": container_options(task.table, orchestrator)}
         return spec

@@ -5,13 +5,14 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from datetime import datetime
-from types import GeneratorType
 from typing import Any, NamedTuple
 
 from dpb.runtime.product import BuildSpec
 from dpb.runtime.python_table import building
-from dpb.runtime.reporting import TaskError
+from dpb.runtime.reporting import TaskError, counted
+from dpb.runtime.returned_table import is_table, write_table
 from dpb.runtime.run import Run
+from dpb.runtime.table_load import TableLoad
 from dpb.runtime.user_code import user_function
 
 
@@ -29,13 +30,15 @@ class BuildContext(NamedTuple):
     connect: Callable[[], Any]
 
 
-def step_build_table(spec: BuildSpec, run: Run) -> None:
+def step_build_table(spec: BuildSpec, run: Run, loader: type[TableLoad] | None = None) -> None:
     if not run.options.access_only:
         with building(spec, run) as context:
-            call_function(spec, run, context)
+            call_function(spec, run, context, loader)
 
 
-def call_function(spec: BuildSpec, run: Run, context: Mapping[str, Any]) -> None:
+def call_function(
+    spec: BuildSpec, run: Run, context: Mapping[str, Any], loader: type[TableLoad] | None
+) -> None:
     with user_function(run.root, spec["file"], spec["function"]) as function, ExitStack() as opened:
         arguments = json.loads(json.dumps(spec["params"]))  # a copy, which the function may change
         if "context" in inspect.signature(function).parameters:
@@ -43,5 +46,22 @@ def call_function(spec: BuildSpec, run: Run, context: Mapping[str, Any]) -> None
                 **context, connect=lambda: opened.enter_context(closing(run.warehouse.connect()))
             )
         returned = function(**arguments)
-        if isinstance(returned, list | GeneratorType) or hasattr(returned, "__arrow_c_stream__"):
-            raise TaskError(f"{spec['function']} returned rows; it must write them to {context['relation']}")
+        if not is_table(returned):
+            return
+        if loader is None:
+            raise TaskError(
+                f"{spec['function']} returned its table, which dpb can write only to Postgres and DuckDB; "
+                f"have it write to {context['relation']}"
+            )
+        try:
+            with run.warehouse.session() as session, session.transaction():
+                session.execute("set session timezone = 'UTC'")
+                load = loader(session, context["schema"], spec["table"])
+                # A generator needs its connections until its last row; then their locks are in the way.
+                rows = write_table(spec, returned, load, when_read=opened.close)
+        except TaskError as error:
+            raise TaskError(
+                f"cannot write what {spec['file']}:{spec['function']} returned: {error}. "
+                f"{spec['table']} is as it was"
+            ) from None
+    run.log.info(f"wrote {counted(rows, 'row')}")

@@ -35,6 +35,7 @@ class BuildSpec(TypedDict):
     params: dict[str, Any]
     needs: list[str]
     columns: list[str]
+    types: NotRequired[dict[str, str]]  # of the columns that declare one
     container: NotRequired[dict[str, Any]]
 
 

@@ -143,7 +143,7 @@ def define_dag():
         build_dbt = StepOperator(task_id="build_dbt", step=step_build_dbt, deployment=deployment)
         build_mailing_list = StepOperator(
             task_id="build_mailing_list",
-            step=step_build_table,
+            step=step_build_in_duckdb,
             deployment=deployment,
         )
         audit_mailing_list = StepOperator(

@@ -38,6 +38,7 @@ PRODUCT = {
             "params": {"file": "rates.csv"},
             "needs": [],
             "columns": ["day", "currency", "rate"],
+            "types": {"day": "date", "currency": "text", "rate": "numeric(12, 4)"},
         },
         "audit_fx_rates": {
             "table": "fx_rates",
@@ -113,7 +114,11 @@ def define_dag():
             "execution_timeout": None,
         },
     ) as dag:
-        build_fx_rates = StepOperator(task_id="build_fx_rates", step=step_build_table, deployment=deployment)
+        build_fx_rates = StepOperator(
+            task_id="build_fx_rates",
+            step=step_build_in_duckdb,
+            deployment=deployment,
+        )
         audit_fx_rates = StepOperator(task_id="audit_fx_rates", step=step_audit_table, deployment=deployment)
         build_dbt = StepOperator(task_id="build_dbt", step=step_build_dbt, deployment=deployment)
         apply_access = StepOperator(task_id="apply_access", step=step_apply_access, deployment=deployment)

@@ -125,7 +125,7 @@ PRODUCT = {
 def define_tasks():
     return Deployment(PRODUCT, SQL, DuckDB, __file__), {
         "build_dbt": LocalTask(step_build_dbt),
-        "build_mailing_list": LocalTask(step_build_table, after=["build_dbt"]),
+        "build_mailing_list": LocalTask(step_build_in_duckdb, after=["build_dbt"]),
         "audit_mailing_list": LocalTask(step_audit_table, after=["build_mailing_list"]),
         "apply_access": LocalTask(step_apply_access, after=["audit_mailing_list"]),
         "publish_outputs": LocalTask(step_publish_outputs, after=["apply_access"]),

@@ -40,6 +40,7 @@ PRODUCT = {
             "params": {"file": "rates.csv"},
             "needs": [],
             "columns": ["day", "currency", "rate"],
+            "types": {"day": "date", "currency": "text", "rate": "numeric(12, 4)"},
         },
         "audit_fx_rates": {
             "table": "fx_rates",
@@ -100,7 +101,7 @@ PRODUCT = {
 
 def define_tasks():
     return Deployment(PRODUCT, SQL, DuckDB, __file__), {
-        "build_fx_rates": LocalTask(step_build_table),
+        "build_fx_rates": LocalTask(step_build_in_duckdb),
         "audit_fx_rates": LocalTask(step_audit_table, after=["build_fx_rates"]),
         "build_dbt": LocalTask(step_build_dbt, after=["audit_fx_rates"]),
         "apply_access": LocalTask(step_apply_access, after=["build_dbt"]),

@@ -1,0 +1,93 @@
+"""A returned table into DuckDB, whose views find a replaced table by its name."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from dpb.runtime.build_table import step_build_table
+from dpb.runtime.product import BuildSpec
+from dpb.runtime.quoting import sql_name, sql_text
+from dpb.runtime.reporting import TaskError
+from dpb.runtime.returned_values import TargetColumn
+from dpb.runtime.run import Run
+from dpb.runtime.table_load import TableLoad, unknown_type
+
+DUCKDB_FAMILIES = {
+    "DATE": "date",
+    "TIMESTAMP WITH TIME ZONE": "timestamptz",
+    "JSON": "json",
+    "BLOB": "binary",
+    **{f"TIMESTAMP{unit}": "timestamp" for unit in ("", "_S", "_MS", "_NS")},
+    **{
+        f"{sign}{size}": "integer"
+        for sign in ("", "U")
+        for size in ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT")
+    },
+}
+
+
+def step_build_in_duckdb(spec: BuildSpec, run: Run) -> None:
+    step_build_table(spec, run, DuckDBLoad)
+
+
+class DuckDBLoad(TableLoad):
+    def old_types(self) -> dict[str, str]:
+        place = f"current_database(), lower({sql_text(self.schema)}), lower({sql_text(self.table)})"
+        return dict(
+            self.session.rows(
+                "select column_name, data_type from duckdb_columns() "
+                f"where (database_name, lower(schema_name), lower(table_name)) = ({place}) "
+                "order by column_index"
+            )
+        )
+
+    def spelled(self, suggested_type: str) -> str:
+        return "numeric(38, 18)" if suggested_type == "numeric" else suggested_type  # or it keeps 3 places
+
+    def begin(self, types: Mapping[str, str]) -> None:
+        import duckdb
+
+        for name, text in types.items():
+            try:
+                self.session.cursor.extract_statements(f"select cast(null as {text}\n)")  # parsed, not run
+                parsed = str(self.session.cursor.sqltype(text))
+            except duckdb.Error:
+                raise unknown_type(name, text) from None
+            self.columns.append(TargetColumn(name, parsed, DUCKDB_FAMILIES.get(parsed, "other")))
+        columns = ", ".join(f"{sql_name(column.name)} {column.type}" for column in self.columns)
+        self.session.execute(f"create or replace table {self.relation} ({columns})")
+
+    def add_texts(self, columns: Sequence[list[str | None]]) -> None:
+        # DuckDB reads JSON many times faster than it takes Python's own values.
+        arrays = [f"""unnest(from_json(${n + 1}, '["varchar"]')) as c{n}""" for n in range(len(columns))]
+        packed = [json.dumps(texts) for texts in columns]
+        self.insert(lambda sql: self.session.cursor.execute(sql, packed), f"(select {', '.join(arrays)})")
+
+    def add_arrow(self, table: Any) -> None:
+        self.insert(lambda sql: self.session.cursor.register("_dpb_batch", table).execute(sql), "_dpb_batch")
+
+    def insert(self, execute: Callable[[str], Any], batch: str) -> None:
+        import duckdb
+
+        casts = [duckdb_cast(f"c{number}", column) for number, column in enumerate(self.columns)]
+        try:
+            execute(f"insert into {self.relation} select {', '.join(casts)} from {batch}")
+        except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as error:
+            # DuckDB names the value and not the column, so each column is tried alone.
+            self.session.execute("rollback; begin")
+            for column, cast in zip(self.columns, casts, strict=True):
+                try:
+                    execute(f"select max(hash({cast})) from {batch}").fetchall()
+                except duckdb.Error:
+                    raise column.misfit() from None
+            raise TaskError(f"DuckDB refused it with a {type(error).__name__}") from None
+
+    def finish(self) -> None:
+        """The commit does it."""
+
+
+def duckdb_cast(value: str, column: TargetColumn) -> str:
+    if column.family == "binary":
+        return f"from_hex({value}[3:])"
+    is_nested = column.type.endswith("]") or column.type.startswith(("STRUCT", "MAP"))
+    return f"{value}{'::json' * is_nested}::{column.type}"
