@@ -105,6 +105,7 @@ def dbt_spec(stage: DbtStage) -> runtime.DbtSpec:
             ports={node: view.label for node, view in stage.ports.items()},
             upstream_of_ports=stage.upstream_of_ports,
             marks=stage.marks,
+            traced=stage.traced,
         )
     )
     return spec

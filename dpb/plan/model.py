@@ -89,6 +89,7 @@ class Mark(NamedTuple):
 
     origin: str  # table.column
     at: Position
+    through: str | None = None  # the table.column where SQL last gave it a new name
 
 
 class DbtStage(NamedTuple):
@@ -103,6 +104,7 @@ class DbtStage(NamedTuple):
     ports: dict[str, View]
     upstream_of_ports: tuple[str, ...]
     marks: dict[str, Marks]
+    traced: Mapping[str, str] = {}  # models and macros that PII was traced through -> their checksums
 
 
 class Task(NamedTuple):

@@ -62,6 +62,7 @@ class DbtSpec(TypedDict):
     ports: NotRequired[dict[str, str]]  # another product's node -> the input that stands in for it
     upstream_of_ports: NotRequired[list[str]]  # where to start looking for new PII marks
     marks: NotRequired[dict[str, Marks]]  # those that were there at generation
+    traced: NotRequired[dict[str, str]]  # models and macros that PII was traced through -> their checksums
 
 
 class AccessSpec(TypedDict):
