@@ -73,6 +73,29 @@ def test_every_form_of_table_arrives_whole_and_typed_by_the_table_file(either):
         assert list(types(either, name)) == list(columns)
 
 
+def test_plain_values_go_the_fast_way_to_the_same_rows_with_or_without_pyarrow(either):
+    body = """
+        at = datetime(2025, 1, 2, 0, 30, tzinfo=ZoneInfo("Europe/Oslo"))
+        row = {"n": -5, "s": "é\\t'", "x": 0.1, "b": False, "day": at.date(), "at": at, "naive": datetime(2025, 1, 2)}
+        yield from [row, dict.fromkeys(row)] * 5000
+        yield row | {"n": "7", "x": float("nan")}
+    """
+    columns = {"n": "smallint", "s": "varchar(9)", "x": "double precision", "b": "boolean", "day": "date"}
+    columns |= {
+        "at": "timestamptz(3)" if either.warehouse == "postgres" else "timestamptz",
+        "naive": "timestamp",
+    }
+    no_pyarrow = "import sys; sys.modules['pyarrow'] = None\n" + dedent(body)
+    returning(either, fast=(body, columns), bare=(no_pyarrow, columns)).dpb("run", TZ="Asia/Tokyo")
+    rest = (False, date(2025, 1, 2), datetime(2025, 1, 1, 23, 30, tzinfo=UTC), datetime(2025, 1, 2))
+    for name in ("fast", "bare"):
+        assert either.rows(f"select distinct * from p_private.{name} order by n") == [
+            (-5, "é\t'", 0.1, *rest),
+            (7, "é\t'", None, *rest),
+            (None,) * 7,
+        ]
+
+
 def test_columns_with_no_type_get_that_of_their_values(either):
     rows = """rows = [{
         "n": 1, "x": 0.5, "d": Decimal("0.123456"), "b": False, "day": date(2025, 1, 2), "clock": time(1, 2),
@@ -191,6 +214,19 @@ def test_columns_come_go_and_change_type_under_a_view_and_no_rows_keep_the_colum
     returning(either, t="return []", u=("yield from ()", {"day": "date"})).dpb("run")
     assert either.rows("select * from mine") == []
     assert (types(either, "t"), types(either, "u")) == ({"id": "bigint", "new": "boolean"}, {"day": "date"})
+
+
+def test_on_postgres_text_that_it_cannot_store_is_named(postgres):
+    tables = {
+        "long": 'return [{"s": "secret"}]',
+        "nul": 'return [{"s": "\\0"}]',
+        "half": 'return [{"s": "\\ud800"}]',
+    }
+    tables["frame"] = 'rows = [{"s": "\\0"}]\n' + FORMS["arrow"]
+    returning(postgres, **{name: (body, {"s": "varchar(3)"}) for name, body in tables.items()})
+    errors = postgres.dpb("run", code=1).text
+    assert errors.count("the column s has a value that does not fit its type, character varying(3)") == 4
+    assert "secret" not in errors
 
 
 def test_on_postgres_grants_and_indexes_stay_and_a_view_that_blocks_a_change_is_named(postgres):

@@ -58,7 +58,8 @@ def call_function(
                 session.execute("set session timezone = 'UTC'")
                 load = loader(session, context["schema"], spec["table"])
                 # A generator needs its connections until its last row; then their locks are in the way.
-                rows = write_table(spec, returned, load, when_read=opened.close)
+                with load.opened:
+                    rows = write_table(spec, returned, load, when_read=opened.close)
         except TaskError as error:
             raise TaskError(
                 f"cannot write what {spec['file']}:{spec['function']} returned: {error}. "

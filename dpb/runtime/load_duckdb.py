@@ -2,17 +2,21 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from dpb.runtime.build_table import step_build_table
 from dpb.runtime.product import BuildSpec
 from dpb.runtime.quoting import sql_name, sql_text
 from dpb.runtime.reporting import TaskError
-from dpb.runtime.returned_values import TargetColumn
+from dpb.runtime.returned_values import TargetColumn, column_texts, is_native
 from dpb.runtime.run import Run
 from dpb.runtime.table_load import TableLoad, unknown_type
 
 DUCKDB_FAMILIES = {
+    "BOOLEAN": "boolean",
+    "DOUBLE": "double",
+    "VARCHAR": "text",
     "DATE": "date",
     "TIMESTAMP WITH TIME ZONE": "timestamptz",
     "JSON": "json",
@@ -57,11 +61,19 @@ class DuckDBLoad(TableLoad):
         columns = ", ".join(f"{sql_name(column.name)} {column.type}" for column in self.columns)
         self.session.execute(f"create or replace table {self.relation} ({columns})")
 
-    def add_texts(self, columns: Sequence[list[str | None]]) -> None:
-        # DuckDB reads JSON many times faster than it takes Python's own values.
-        arrays = [f"""unnest(from_json(${n + 1}, '["varchar"]')) as c{n}""" for n in range(len(columns))]
-        packed = [json.dumps(texts) for texts in columns]
-        self.insert(lambda sql: self.session.cursor.execute(sql, packed), f"(select {', '.join(arrays)})")
+    def add_values(self, columns: Sequence[list[Any]]) -> None:
+        pairs = zip(self.columns, columns, strict=True)
+        try:
+            import pyarrow  # type: ignore[import-untyped]
+        except ImportError:
+            self.add_json([json.dumps(column_texts(column, values)) for column, values in pairs])
+        else:
+            self.add_arrow(pyarrow.table({f"c{n}": arrow_array(*pair) for n, pair in enumerate(pairs)}))
+
+    def add_json(self, arrays: list[str]) -> None:
+        """DuckDB reads JSON many times faster than it takes Python's own values."""
+        columns = [f"""unnest(from_json(${n + 1}, '["varchar"]')) as c{n}""" for n in range(len(arrays))]
+        self.insert(lambda sql: self.session.cursor.execute(sql, arrays), f"(select {', '.join(columns)})")
 
     def add_arrow(self, table: Any) -> None:
         self.insert(lambda sql: self.session.cursor.register("_dpb_batch", table).execute(sql), "_dpb_batch")
@@ -84,6 +96,20 @@ class DuckDBLoad(TableLoad):
 
     def finish(self) -> None:
         """The commit does it."""
+
+
+def arrow_array(column: TargetColumn, values: list[Any]) -> Any:
+    import pyarrow
+
+    if is_native(column, values):
+        names = {"integer": "int64", "text": "large_string", "date": "date32", "timestamp": "timestamp[us]"}
+        names["timestamptz"] = names["timestamp"]  # which Arrow fills in UTC
+        with suppress(OverflowError, UnicodeError):
+            return pyarrow.array(values, names.get(column.family, column.family))
+    try:
+        return pyarrow.array(column_texts(column, values), pyarrow.large_string())
+    except UnicodeError:
+        raise column.misfit() from None
 
 
 def duckdb_cast(value: str, column: TargetColumn) -> str:

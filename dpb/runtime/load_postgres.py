@@ -1,26 +1,32 @@
 """A returned table into Postgres, where a view holds on to the very table that it was made on."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dpb.runtime.build_table import step_build_table
 from dpb.runtime.product import BuildSpec
 from dpb.runtime.quoting import sql_name, sql_text
 from dpb.runtime.reporting import TaskError, first_line
-from dpb.runtime.returned_values import MisfitError, TargetColumn
+from dpb.runtime.returned_values import MisfitError, TargetColumn, column_texts, is_native
 from dpb.runtime.run import Run
 from dpb.runtime.table_load import TableLoad, unknown_type
 
 POSTGRES_FAMILIES = {
     r".*\[\]": "array",
     r"smallint|integer|bigint": "integer",
+    r"boolean": "boolean",
+    r"double precision": "double",
+    r"text|character varying.*": "text",
     r"date": "date",
     r"timestamp.* without time zone": "timestamp",
     r"timestamp.* with time zone": "timestamptz",
     r"jsonb?": "json",
     r"bytea": "binary",
 }
+INTEGER_BITS = {"smallint": 16, "integer": 32, "bigint": 64}
+BATCHES_A_COPY = 25  # only at its end does a COPY say that a value did not fit
 COPY_ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 # Whether dropping the table would lose a view, an index, a grant or the like.
 HAS_ATTACHMENTS = """
@@ -38,6 +44,8 @@ def step_build_in_postgres(spec: BuildSpec, run: Run) -> None:
 
 class PostgresLoad(TableLoad):
     """Loads a new table and swaps it in, which is fastest, unless something hangs on the old one."""
+
+    form, batches = "", 0  # of the COPY that is open
 
     def old_types(self) -> dict[str, str]:
         return self.types_of(self.relation)
@@ -78,24 +86,38 @@ class PostgresLoad(TableLoad):
         sql = HAS_ATTACHMENTS.format(old=sql_text(self.relation), new=sql_text(self.destination))
         return self.session.rows(sql) == [(True,)]
 
-    def add_texts(self, columns: Sequence[list[str | None]]) -> None:
-        fields = [copy_fields(column, texts) for column, texts in zip(self.columns, columns, strict=True)]
-        self.copy("text", ["\n".join(map("\t".join, zip(*fields, strict=True))).encode(), b"\n"])
+    def add_values(self, columns: Sequence[list[Any]]) -> None:
+        pairs = list(zip(self.columns, columns, strict=True))
+        if all(goes_as_binary(column, values) for column, values in pairs):
+            copy = self.copy_in("binary")
+            copy.set_types([re.sub(r"\(\d+\)", "", column.type) for column in self.columns])
+            deque(map(copy.write_row, zip(*columns, strict=True)), maxlen=0)  # a loop, in C
+        else:
+            fields = [copy_fields(column, column_texts(column, values)) for column, values in pairs]
+            self.copy_in("text").write("\n".join(map("\t".join, zip(*fields, strict=True))) + "\n")
 
     def add_arrow(self, table: Any) -> None:
-        self.copy("csv", csv_chunks(self.columns, table))
+        copy = self.copy_in("csv")
+        for chunk in csv_chunks(self.columns, table):
+            copy.write(chunk)
 
-    def copy(self, form: str, chunks: Iterable[bytes | memoryview]) -> None:
+    def copy_in(self, form: str) -> Any:
+        """A COPY stays open, so that the server reads one batch while Python makes the next."""
+        if form != self.form or self.batches == BATCHES_A_COPY:
+            self.end_copy()
+            # Frozen rows are there even for a repeatable-read transaction that began before the swap.
+            options = f"format {form}, freeze {self.destination != self.relation}"
+            sql = f"copy {self.destination} ({self.names}) from stdin ({options})"
+            self.copy = self.opened.enter_context(self.session.cursor.copy(sql))
+            self.form, self.batches = form, 0
+        self.batches += 1
+        return self.copy
+
+    def end_copy(self) -> None:
         import psycopg
 
-        # Frozen rows are there even for a repeatable-read transaction that began before the swap.
-        options = f"format {form}, freeze {self.destination != self.relation}"
         try:
-            with self.session.cursor.copy(
-                f"copy {self.destination} ({self.names}) from stdin ({options})"
-            ) as copy:
-                for chunk in chunks:
-                    copy.write(chunk)
+            self.opened.close()
         except psycopg.OperationalError:
             raise
         except psycopg.Error as error:
@@ -104,7 +126,7 @@ class PostgresLoad(TableLoad):
     def refusal(self, error: Any) -> TaskError:
         """Postgres quotes the value, so nothing of its own wording is passed on."""
         place = "".join(re.findall(r"^COPY .*", error.diag.context or "", re.MULTILINE)[-1:])
-        named = [(re.search(rf"\d\W+\w+ {re.escape(one.name)} ?:", place), one) for one in self.columns]
+        named = [(re.search(rf"\d\W+\w+ {re.escape(one.name)}( ?:|$)", place), one) for one in self.columns]
         if blamed := [(found.start(), column) for found, column in named if found]:
             return min(blamed)[1].misfit()
         if error.diag.column_name:
@@ -112,6 +134,7 @@ class PostgresLoad(TableLoad):
         return TaskError(f"Postgres refused it with {error.diag.constraint_name or type(error).__name__}")
 
     def finish(self) -> None:
+        self.end_copy()
         if self.destination == self.relation:
             return
         self.session.execute("set local lock_timeout = '1s'")  # readers queue up behind a waiting swap
@@ -163,10 +186,23 @@ def column_changes(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[t
     yield from ((name, f"drop {sql_name(name)}") for name in old if name not in new)
 
 
+def goes_as_binary(column: TargetColumn, values: list[Any]) -> bool:
+    if not is_native(column, values):
+        return False
+    if column.family == "text":
+        return is_storable("".join(filter(None, values)))
+    if column.family == "integer":
+        return int(max(map(abs, filter(None, values)), default=0)).bit_length() < INTEGER_BITS[column.type]
+    return True
+
+
+def is_storable(text: str) -> bool:
+    return "\0" not in text and (text.isascii() or not re.search(r"[\ud800-\udfff]", text))
+
+
 def copy_fields(column: TargetColumn, texts: list[Any]) -> list[str]:
     """In COPY's text format. Most columns need no escape, which one look at the whole shows."""
-    whole = "".join(filter(None, texts))
-    if "\0" in whole or not (whole.isascii() or re.search("[\ud800-\udfff]", whole) is None):
+    if not is_storable(whole := "".join(filter(None, texts))):
         raise column.misfit(": Postgres stores no NUL, and no half of a surrogate pair")
     if any(chr(special) in whole for special in COPY_ESCAPES):
         texts = [text and text.translate(COPY_ESCAPES) for text in texts]

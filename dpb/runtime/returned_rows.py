@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 from dpb.runtime.reporting import TaskError
-from dpb.runtime.returned_values import MisfitError, column_texts, suggested_types
+from dpb.runtime.returned_values import MisfitError, suggested_types
 from dpb.runtime.table_load import TableLoad
 
 ROWS_A_BATCH = 10_000
@@ -43,7 +43,7 @@ class ReturnedRows:
         return suggested_types(column, self.values(column))
 
     def add_to(self, load: TableLoad) -> None:
-        load.add_texts([column_texts(column, self.values(column.name)) for column in load.columns])
+        load.add_values([self.values(column.name) for column in load.columns])
 
 
 def row_as_dict(row: object) -> dict[Any, Any]:

@@ -1,11 +1,13 @@
 """Python values as the text that either warehouse reads, and the types that they suggest."""
 
 import json
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum
+from operator import attrgetter
 from types import NoneType
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -27,9 +29,20 @@ SUGGESTED_TYPES: dict[type | tuple[type, ...], str] = {  # a subclass comes befo
     bytes: "bytea",
     (Mapping, list, tuple): "json",
 }
-# By a column's family, the classes whose `str` is all that it takes.
-READY_CLASSES: dict[str, set[type]] = {
+# A column's family -> the class of value that drivers take for it with no conversion.
+NATIVE_CLASSES: dict[str, type] = {
+    "boolean": bool,
+    "integer": int,
+    "double": float,
+    "text": str,
+    "date": date,
+    "timestamp": datetime,
+    "timestamptz": datetime,
+}
+# A column's family -> the classes whose `str` it can read, where that is not most of them.
+LEGIBLE_CLASSES: dict[str, set[type]] = {
     "integer": {int},
+    "date": {str, date},
     "timestamp": {date},
     "json": {str, int},
     "binary": set(),
@@ -46,7 +59,7 @@ class MisfitError(TaskError):
 class TargetColumn(NamedTuple):
     name: str
     type: str  # as the warehouse spells it
-    family: str  # integer, date, timestamp, timestamptz, json, binary, array or other
+    family: str  # one of NATIVE_CLASSES, or json, binary, array or other
 
     def misfit(self, hint: str = "") -> MisfitError:
         return MisfitError(self.name, f"has a value that does not fit its type, {self.type}{hint}")
@@ -82,10 +95,22 @@ def suggested_type(column: str, value: object) -> str:
     raise MisfitError(column, f"holds a Python {type(value).__name__}, which no SQL type stands for")
 
 
+def is_native(column: TargetColumn, values: list[Any]) -> bool:
+    if column.family not in NATIVE_CLASSES or set(map(type, values)) - {
+        NATIVE_CLASSES[column.family],
+        NoneType,
+    }:
+        return False
+    if column.family in ("timestamp", "timestamptz"):
+        zones = map(attrgetter("tzinfo"), filter(None, values))
+        return all(zones) if column.family == "timestamptz" else not any(zones)
+    return column.family != "double" or not math.isnan(sum(filter(None, values)))
+
+
 def column_texts(column: TargetColumn, values: list[Any]) -> list[str | None]:
     classes = set(map(type, values))
     present = classes - {NoneType}
-    if present <= READY_CLASSES.get(column.family, {str, int, float, Decimal, date, UUID}):
+    if present <= LEGIBLE_CLASSES.get(column.family, {str, int, float, Decimal, date, datetime, UUID}):
         if present <= {str}:
             return values
         if NoneType in classes:

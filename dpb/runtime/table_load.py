@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from dpb.runtime.returned_values import MisfitError, TargetColumn
@@ -15,6 +16,7 @@ class TableLoad(ABC):
         self.session, self.schema, self.table = session, schema, table
         self.relation = session.relation(schema, table)
         self.columns: list[TargetColumn] = []
+        self.opened = ExitStack()  # to be closed before the transaction can end
 
     @abstractmethod
     def old_types(self) -> dict[str, str]:
@@ -29,7 +31,7 @@ class TableLoad(ABC):
         """Set `columns`. A type is the user's text, to be parsed before it goes into SQL."""
 
     @abstractmethod
-    def add_texts(self, columns: Sequence[list[str | None]]) -> None: ...
+    def add_values(self, columns: Sequence[list[Any]]) -> None: ...
 
     @abstractmethod
     def add_arrow(self, table: Any) -> None: ...

@@ -1,18 +1,16 @@
 def pick_campaigns(context, loyal_from_eur):
-    connection = context.connect()
-    cursor = connection.cursor()
-    cursor.execute(f"drop table if exists {context.relation}")
+    """Reads a dbt table of this product, and yields a row for each subscriber."""
+    cursor = context.connect().cursor()
     cursor.execute(f"""
-        create table {context.relation} as
-        select
-            customer_id,
-            email,
-            case
-                when orders = 0 then 'welcome'
-                when revenue_eur < {float(loyal_from_eur)} then 'come_back'
-                else 'thank_you'
-            end as campaign
+        select customer_id, email, orders, revenue_eur
         from {context.inputs["customer_value"]}
         where newsletter
     """)
-    connection.commit()
+    for customer_id, email, orders, revenue_eur in cursor.fetchall():
+        if orders == 0:
+            campaign = "welcome"
+        elif revenue_eur < loyal_from_eur:
+            campaign = "come_back"
+        else:
+            campaign = "thank_you"
+        yield {"customer_id": customer_id, "email": email, "campaign": campaign}

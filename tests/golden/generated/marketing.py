@@ -57,6 +57,7 @@ PRODUCT = {
             "params": {"loyal_from_eur": 100},
             "needs": ["customer_value"],
             "columns": ["customer_id", "email", "campaign"],
+            "types": {"customer_id": "integer", "email": "text", "campaign": "text"},
         },
         "audit_mailing_list": {
             "table": "mailing_list",

@@ -5,11 +5,14 @@ build:
   needs: [customer_value]
 columns:
   - name: customer_id
+    type: integer
     rules:
       - unique
       - relationships: customers_v1.customers
   - name: email  # PII, by the mark on raw_customers.email
+    type: text
     rules: [not_null]
   - name: campaign
+    type: text
     rules:
       - accepted_values: [welcome, come_back, thank_you]
