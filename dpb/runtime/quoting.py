@@ -12,4 +12,5 @@ def sql_text(text: str) -> str:
 
 
 def jinja_text(text: str) -> str:
-    return re.sub(r"\{(?=[{%#])|\{\Z", "{{ '{' }}", text)
+    """Jinja would act on an opening bracket, and turn a carriage return into a newline."""
+    return re.sub(r"\{(?=[{%#\r]|\Z)|\r", lambda found: f"{{{{ {found[0]!r} }}}}", text)
