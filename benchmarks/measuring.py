@@ -24,6 +24,7 @@ class Cost(NamedTuple):
     seconds: float
     megabytes: float
     output: str
+    cpu_seconds: float  # with its children's; steadier than `seconds` on a busy machine
 
 
 def run(folder: Path, *command: str | Path, code: int = 0, **variables: str) -> Cost:
@@ -40,7 +41,8 @@ def run(folder: Path, *command: str | Path, code: int = 0, **variables: str) -> 
         output = log.read()
     if process.returncode != code:
         sys.exit(f"{command} failed:\n{output[-3000:]}")
-    return Cost(seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10), output)
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return Cost(seconds, megabytes, output, usage.ru_utime + usage.ru_stime)
 
 
 def medians(jobs: Mapping[str, Callable[[], float]], rounds: int = 5) -> list[float]:

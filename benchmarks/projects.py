@@ -2,7 +2,15 @@
 
 import random
 import sys
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Model(NamedTuple):
+    name: str
+    product: str
+    parents: list[str]
 
 
 def write(path: Path, text: str) -> None:
@@ -11,29 +19,47 @@ def write(path: Path, text: str) -> None:
 
 
 def make_project(root: Path, models: int, products: int, seed: int = 0) -> Path:
-    """Each model has two tests, and one or two parents. Each product but the first reads one before it."""
-    chance, size = random.Random(seed), models // products
+    return write_project(root, web(models, products, seed))
+
+
+def web(models: int, products: int, seed: int = 0) -> list[Model]:
+    """Each model has one or two parents. Each product but the first reads one before it."""
+    chance, size, found = random.Random(seed), models // products, []
+    for number in range(products):
+        names = [f"p{number}_m{index}" for index in range(size)]
+        for index, name in enumerate(names):
+            parents = chance.sample(names[:index], min(index, chance.randint(1, 2)))
+            if number and not index:
+                parents = [f"p{chance.randrange(number)}_m{size - 1}"]
+            found.append(Model(name, f"p{number}", parents))
+    return found
+
+
+def chain(models: int, products: int) -> list[Model]:
+    """Each model reads the one before it."""
+    every = web(models, products)
+    parents = [[], *([model.name] for model in every[:-1])]
+    return [model._replace(parents=before) for model, before in zip(every, parents, strict=True)]
+
+
+def write_project(root: Path, models: list[Model]) -> Path:
+    """Each model has two tests, and each product publishes its last three."""
     write(root / "dbt_project.yml", "name: bench\nprofile: bench\nmodels: {bench: {+materialized: table}}\n")
     output = f"{{type: duckdb, path: {root / 'bench.duckdb'}, threads: 4}}"
     write(root / "profiles.yml", f"bench: {{target: dev, outputs: {{dev: {output}}}}}\n")
     write(root / "datapatchbay.yaml", "warehouse: duckdb\n")
 
-    for number in range(products):
-        product = f"p{number}"
-        names = [f"{product}_m{index}" for index in range(size)]
-        properties = "version: 2\nmodels:\n"
-        for index, name in enumerate(names):
-            parents = chance.sample(names[:index], min(index, chance.randint(1, 2)))
-            if number and not index:
-                parents = [f"p{chance.randrange(number)}_m{size - 1}"]
+    for product, members in groupby(models, key=lambda model: model.product):
+        own, properties = list(members), "version: 2\nmodels:\n"
+        for name, _, parents in own:
             write(root / "models" / product / f"{name}.sql", model_sql(parents))
             properties += f"  - name: {name}\n    columns: [{{name: id, data_tests: [unique, not_null]}}]\n"
         write(root / "models" / product / "schema.yml", properties)
-        schedule = "" if number else 'inputs: [{source: raw, schedule: "0 5 * * *"}]\n'
+        schedule = "" if own[0].parents else 'inputs: [{source: raw, schedule: "0 5 * * *"}]\n'
         write(
             root / "dataproducts" / product / "dataproduct.yaml",
             f"dbt: {{select: path:models/{product}}}\n{schedule}"
-            f"outputs: {{{product}_v1: {{tables: [{', '.join(names[-3:])}]}}}}\n",
+            f"outputs: {{{product}_v1: {{tables: [{', '.join(model.name for model in own[-3:])}]}}}}\n",
         )
     return root
 
