@@ -1,6 +1,9 @@
 """What `dpb generate` writes, when it calls dbt, and what it leaves alone."""
 
+import errno
 import shutil
+import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -130,21 +133,47 @@ def test_only_files_that_dpb_made_are_removed_or_replaced(mall):
     assert mall.files() == before
 
 
-@pytest.mark.parametrize("method", ["write_bytes", "replace"])
-@pytest.mark.parametrize("error", [OSError(28, "No space left on device"), KeyboardInterrupt()])
-def test_a_failure_while_writing_leaves_every_old_file(mall, monkeypatch, method, error):
-    mall.dpb("generate")
+@pytest.fixture
+def outdated(mall):
+    """The next `generate` replaces files, adds one in a new folder, and removes one."""
+    mall.write({"dataproducts/old/dataproduct.yaml": ""}).dpb("generate")
+    shutil.rmtree(mall.root / "dataproducts/old")
     mall.write({"datapatchbay.yaml": "warehouse: duckdb\nretries: 2"})
-    mall.write({"dataproducts/sales/tables/orders.yaml": "rules: [{row_count: 1}]"})
-    before, calls, real = mall.files(), [], getattr(Path, method)
+    return mall.write({"dataproducts/sales/tables/orders.yaml": "rules: [{row_count: 1}]"})
 
-    def failing(*arguments):
-        calls.append(arguments)
-        if len(calls) == 3:
-            raise error
-        return real(*arguments)
 
-    monkeypatch.setattr(Path, method, failing)
-    mall.dpb("generate", code=1)
-    assert len(calls) >= 3
-    assert mall.files() == before
+def test_a_disk_that_fills_half_way_through_a_file_leaves_every_old_file(outdated):
+    before = outdated.files()
+    command = f"ulimit -f 20; exec dpb generate --manifest {outdated.manifest}"
+    assert "no file was changed" in outdated.call("sh", "-c", command, code=1).err
+    assert outdated.files() == before
+
+
+def test_a_rename_that_fails_leaves_every_old_file(outdated, monkeypatch):
+    before, rename = outdated.files(), Path.replace
+
+    def failing(path, target):
+        if path.suffix == ".new" and target.name == "sales.py":
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return rename(path, target)
+
+    monkeypatch.setattr(Path, "replace", failing)
+    assert "generated/sales.py: No space left on device" in outdated.dpb("generate", code=1).err
+    assert outdated.files() == before
+
+
+# At each rename, so also while the earlier ones are being undone.
+SIGNALLED = """
+import signal, sys
+from dpb.cli.main import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(lambda event, _: event == "os.rename" and signal.raise_signal({}))
+main()
+"""
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 1), (signal.SIGTERM, -signal.SIGTERM)])
+def test_an_interrupt_leaves_every_old_file(outdated, number, code):
+    before, program = outdated.files(), SIGNALLED.format(int(number))
+    outdated.call(sys.executable, "-c", program, "generate", "--manifest", outdated.manifest, code=code)
+    assert outdated.files() == before

@@ -1,5 +1,9 @@
 """The user's files: what is read, and what is said of each mistake."""
 
+import re
+import sys
+import unicodedata
+
 import jsonschema
 import pytest
 import yaml
@@ -33,6 +37,8 @@ MISTAKES = [
     (ROOT, "dbt:\n  project_dir: nowhere", 2, "no dbt_project.yml in nowhere"),
     (ROOT, "retries: 1\n---\nretries: 2", 3, "a second YAML document"),
     (ROOT, "retries:\xa01\ntimeout: 5m", 2, "no-break space"),
+    (ROOT, "output_dir: datapatchbay.yaml/dags", 1, "must make a folder of this name"),
+    (ROOT, "retries: 1\r\ndbt:\r\n\ttarget: dev".encode("utf-16"), 3, "not valid YAML"),
     (ROOT, "- retries", 1, "expected a mapping"),
     (ROOT, "trigger: a & (b |", 1, "expected all, any, or ports"),
     (ROOT, "airflow:\n  dag:\n    schedule: '@daily'", 3, "inputs make the schedule"),
@@ -118,21 +124,30 @@ def test_all_mistakes_come_in_one_go_and_a_typo_is_only_one(fx):
     assert found == [(ROOT, 1), (PRODUCT, 1), (PRODUCT, 2), (TABLE, 3)]
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "x: " + "[" * 100 + "]" * 100,
-        "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
-    ],
-    ids=["nesting", "aliases"],
-)
-def test_a_file_past_a_limit_is_refused(fx, text):
-    assert "than the limit of" in fx.write({ROOT: text}).dpb("validate", code=1).err
+PAST_A_LIMIT = {
+    "size": "#" * 10_000_001,
+    "brackets": "x: " + "[" * 5_000_000,
+    "indents": "- " * 4_000_000,
+    "values": "x: [" + "1," * 4_000_000,
+    "aliases": "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
+    "nested aliases": "a0: &a0 x\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(500)),
+    "aliases of long text": f"dbt: {{vars: {{a: &a {'x' * 1_000_000}, b: [{'*a,' * 100_000}]}}}}",
+    "merges": "a0: &a0 {x: 1}\n"
+    + "".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}\n" for n in range(40)),
+}
+
+
+@pytest.mark.parametrize("name", PAST_A_LIMIT)
+def test_a_file_past_a_limit_is_refused_within_caps_on_memory_and_time(fx, name):
+    fx.write({ROOT: PAST_A_LIMIT[name]})
+    error = fx.call("sh", "-c", "ulimit -d 300000; ulimit -t 10; exec dpb validate", code=1).err
+    assert re.match(rf"{ROOT}:\d+: .* than the limit of", error)
 
 
 CLEAN = "owner: café\ninputs:\n  - source: bank\n    schedule: 0 5 * * *\noutputs:\n  fx_v1:\n    tables: [rates]\n"
 SAVED_AS = {
     "byte-order mark": CLEAN.encode("utf-8-sig"),
+    "UTF-16, big-endian with CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n")).encode("utf-16-be"),
     "CRLF": CLEAN.replace("\n", "\r\n").encode(),
     "UTF-16": CLEAN.encode("utf-16"),
     "document markers": f"---\n{CLEAN}...\n---\n".encode(),
@@ -146,6 +161,17 @@ def test_a_file_as_people_save_it_gives_the_same_bytes(fx, content):
     fx.write({ROOT: "warehouse: duckdb", PRODUCT: CLEAN}).dpb("generate")
     (fx.root / PRODUCT).unlink()
     fx.write({PRODUCT.replace(".yaml", ".yml"): content}).dpb("generate", "--check")
+
+
+def test_accents_and_spaces_in_folders_and_names(repo):
+    typed, stored = "café", unicodedata.normalize("NFD", "café")  # as macOS may spell it on disk
+    repo.without_dbt({ROOT: "warehouse: duckdb\nproducts_dir: mes données\noutput_dir: à livrer"})
+    repo.python_table(stored, f"{stored}s", "select 1 as id")
+    repo.write({f"dataproducts/{stored}/dataproduct.yaml": f"outputs: {{{typed}_v1: {{tables: {typed}s}}}}"})
+    (repo.root / "dataproducts").rename(repo.root / "mes données")
+    repo.dpb("generate", "--orchestrator", "local")
+    repo.call(sys.executable, f"à livrer/{typed}.py")
+    assert repo.rows(f"from {typed}_v1.{typed}s") == [(1,)]
 
 
 def test_settings_cascade_and_config_shows_the_line_of_each(fx):

@@ -10,7 +10,9 @@ from pathlib import PurePosixPath
 from dpb.dbt.manifest import Manifest, Node
 from dpb.errors import closest, did_you_mean
 
-TERM = re.compile(r"(?P<at>@)?(?:(?P<up>\d*)\+)?(?:(?P<method>[\w.]+):)?(?P<value>.*?)(?:\+(?P<down>\d*))?")
+TERM = re.compile(
+    r"(?P<at>@)?(?:(?P<up>\d{0,9})\+)?(?:(?P<method>[\w.]+):)?(?P<value>.*?)(?:\+(?P<down>\d{0,9}))?"
+)
 WILDCARD = re.compile(r"[*?\[\]]")
 
 Index = dict[str, list[str]]

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack, suppress
+import signal
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from dpb.emit.shipped import HEADER
 from dpb.errors import Position, Problems, failure
 
 OUR_HEADER = re.compile(rb"(\xef\xbb\xbf)?(#|--) " + HEADER.encode())
+STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
 class Changes(NamedTuple):
@@ -21,6 +23,12 @@ class Changes(NamedTuple):
 
 def changes(root: Path, files: Mapping[Path, str], earlier: Iterable[Path]) -> Changes:
     problems, write = Problems(), {}
+    for folder in {
+        above for parent in {path.parent for path in files} for above in (parent, *parent.parents)
+    }:
+        if folder.is_file():
+            message = "dpb must make a folder of this name; move the file away, or choose another folder"
+            problems.error(Position(os.path.relpath(folder, root)), message)
     for path, text in files.items():
         content = text.encode()
         existing = path.read_bytes() if path.is_file() else None
@@ -43,40 +51,60 @@ def is_ours(path: Path) -> bool:
 
 def apply(pending: Changes) -> None:
     """Write every file beside its place first, then rename. A failure or an interrupt undoes it all."""
-
-    def beside(path: Path, suffix: str) -> Path:
-        return path.with_name(f".{path.name}.{os.getpid()}.{suffix}")
-
-    def quietly(action: Callable[..., object], *arguments: Path) -> None:
-        with suppress(OSError):
-            action(*arguments)
-
     replaced = [path for path in [*pending.write, *pending.remove] if path.exists()]
-    try:
-        with ExitStack() as undo:
-            for path, content in pending.write.items():
-                for folder in reversed([folder for folder in path.parents if not folder.exists()]):
-                    undo.callback(quietly, folder.rmdir)
-                    folder.mkdir()
-                undo.callback(quietly, beside(path, "new").unlink)
-                beside(path, "new").write_bytes(content)
-            for path in replaced:
-                undo.callback(quietly, beside(path, "old").unlink)
-                beside(path, "old").write_bytes(path.read_bytes())
+    with stop_signals_held():
+        try:
+            with ExitStack() as undo:
+                for path, content in pending.write.items():
+                    make_folder(path.parent, undo)
+                    undo.callback(quietly, beside(path, "new").unlink)
+                    beside(path, "new").write_bytes(content)
+                for path in replaced:
+                    undo.callback(quietly, beside(path, "old").unlink)
+                    beside(path, "old").write_bytes(path.read_bytes())
 
-            for path in replaced:
-                undo.callback(quietly, beside(path, "old").replace, path)
-            for path in pending.write.keys() - replaced:
-                undo.callback(quietly, path.unlink)
-            for path in pending.remove:
-                path.unlink()
-            for path in pending.write:
-                beside(path, "new").replace(path)
-            undo.pop_all()
-    except OSError as error:
-        raise failure(f"cannot write {path}: {error.strerror}; no file was changed") from None
-    for path in replaced:
-        beside(path, "old").unlink()
-    for path in pending.remove:
-        for folder in (folder for folder in path.parents[:2] if "dpb" in folder.parts[-2:]):
-            quietly(folder.rmdir)  # if it is now empty
+                for path in replaced:
+                    undo.callback(quietly, beside(path, "old").replace, path)
+                for path in pending.write.keys() - replaced:
+                    undo.callback(quietly, path.unlink)
+                for path in pending.remove:
+                    path.unlink()
+                for path in pending.write:
+                    beside(path, "new").replace(path)
+                if signal.sigpending() & STOP_SIGNALS:
+                    raise failure("interrupted; no file was changed")
+                undo.pop_all()
+        except OSError as error:
+            raise failure(f"cannot write {path}: {error.strerror}; no file was changed") from None
+        for path in replaced:
+            beside(path, "old").unlink()
+        for path in pending.remove:
+            for folder in (folder for folder in path.parents[:2] if "dpb" in folder.parts[-2:]):
+                quietly(folder.rmdir)  # if it is now empty
+
+
+@contextmanager
+def stop_signals_held() -> Iterator[None]:
+    """They act once the block ends, so that not even a second Ctrl-C cuts the undoing short."""
+    heeded = {number for number in STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN}
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, heeded)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def make_folder(folder: Path, undo: ExitStack) -> None:
+    if not folder.exists():
+        make_folder(folder.parent, undo)
+        folder.mkdir()
+        undo.callback(quietly, folder.rmdir)
+
+
+def beside(path: Path, suffix: str) -> Path:
+    return path.with_name(f".{path.name}.{os.getpid()}.{suffix}")
+
+
+def quietly(action: Callable[..., object], *arguments: Path) -> None:
+    with suppress(OSError):
+        action(*arguments)

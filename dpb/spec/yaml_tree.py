@@ -7,9 +7,11 @@ import yaml
 
 from dpb.errors import Position, Problems, failure
 
+# An alias counts as all that it stands for.
 MAX_BYTES = 10_000_000
 MAX_DEPTH = 64
-MAX_VALUES = 1_000_000  # with each alias counted as what it stands for
+MAX_VALUES = 250_000
+TOO_DEEP = f"this is nested deeper than the limit of {MAX_DEPTH} levels"
 
 
 class Scalar(NamedTuple):
@@ -61,7 +63,9 @@ def explain(error: yaml.MarkedYAMLError, file: str, content: bytes) -> tuple[str
     unclosed = error.context_mark and ("flow" in str(error.context) or "quoted" in str(error.context))
     mark = error.context_mark if unclosed else error.problem_mark
     index = min(mark.line if mark else 0, len(lines) - 1)
-    if re.match(rb" *\t", lines[index]):
+    if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet its own limit first
+        message = TOO_DEEP
+    elif re.match(rb" *\t", lines[index]):
         message = "this line is indented with a tab; YAML wants spaces"
     elif any("\xa0".encode() in line for line in lines[max(index - 1, 0) : index + 1]):
         message = "this line or the one above has a no-break space, as pasted text may; type a plain one"
@@ -84,14 +88,21 @@ def resolve(text: str) -> str | int | float | bool | None:
     return float(text.replace(".", "")) if NOT_FINITE.fullmatch(text) else text
 
 
+class Anchored(NamedTuple):
+    tree: Tree
+    values: int
+    characters: int
+    height: int
+
+
 class Composer:
     """Builds from events, since libyaml's own composer has no limits and resolves by YAML 1.1."""
 
     def __init__(self, file: str, content: bytes, problems: Problems) -> None:
         self.file, self.problems = file, problems
         self.events = yaml.parse(content, Loader=yaml.CSafeLoader)
-        self.anchors: dict[str, tuple[Tree, int, int]] = {}
-        self.values = self.deepest = 0
+        self.anchors: dict[str, Anchored] = {}
+        self.values = self.characters = self.deepest = 0
 
     def document(self) -> Tree:
         roots = [
@@ -109,14 +120,15 @@ class Composer:
                 raise failure(
                     f"*{event.anchor} names no anchor above it; if it is text, put it in quotes", at
                 )
-            tree, size, height = self.anchors[event.anchor]
-            self.count(at, size, depth + height)
+            tree, values, characters, height = self.anchors[event.anchor]
+            self.count(at, values, characters, depth + height)
             return tree
         if event.tag not in (None, "!", "tag:yaml.org,2002:str"):
             raise failure(f"the YAML tag {event.tag} is not supported; write a plain value", at)
 
-        values_before, deepest_before, self.deepest = self.values, self.deepest, 0
-        self.count(at, 1, depth)
+        values_before, characters_before = self.values, self.characters
+        deepest_before, self.deepest = self.deepest, 0
+        self.count(at, 1, len(getattr(event, "value", "")), depth)
         if isinstance(event, yaml.ScalarEvent):
             quoted = bool(event.style or event.tag)
             tree = Scalar(at, event.value, event.value if quoted else resolve(event.value), quoted)
@@ -127,19 +139,24 @@ class Composer:
             is_list = isinstance(event, yaml.SequenceStartEvent)
             tree = Sequence(at, children) if is_list else self.mapping(at, children)
         if event.anchor:
-            self.anchors[event.anchor] = (tree, self.values - values_before, self.deepest - depth)
+            self.anchors[event.anchor] = Anchored(
+                tree, self.values - values_before, self.characters - characters_before, self.deepest - depth
+            )
         self.deepest = max(self.deepest, deepest_before)
         return tree
 
-    def count(self, at: Position, values: int, depth: int) -> None:
+    def count(self, at: Position, values: int, characters: int, depth: int) -> None:
         self.values += values
+        self.characters += characters
         self.deepest = max(self.deepest, depth)
         if depth > MAX_DEPTH:
-            raise failure(f"this is nested deeper than the limit of {MAX_DEPTH} levels", at)
+            raise failure(TOO_DEEP, at)
         if self.values > MAX_VALUES:
             raise failure(
                 f"the file holds more than the limit of {MAX_VALUES:,} values, aliases expanded", at
             )
+        if self.characters > MAX_BYTES:
+            raise failure(f"its aliases make the file larger than the limit of {MAX_BYTES:,} bytes", at)
 
     def mapping(self, at: Position, children: list[Tree]) -> Mapping:
         mapping, merged = Mapping(at, {}, {}), list[Tree]()

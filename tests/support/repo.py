@@ -104,9 +104,13 @@ class Repo:
     def dpb(self, *arguments, code=0, **env):
         if arguments[0] == "run":  # which forks, and sets variables
             return self.call(sys.executable, "-m", "dpb", *arguments, code=code, **env)
+        return checked(self.invoke(*arguments, **env), code)
+
+    def invoke(self, *arguments, **env):
+        """In this process, whatever the exit code."""
         environment = self.env | env | {"DPB_PROJECT": str(self.root)}
         result = CliRunner().invoke(main, list(map(str, arguments)), env=environment, catch_exceptions=False)
-        return checked(Result(result.exit_code, result.stdout, result.stderr), code)
+        return Result(result.exit_code, result.stdout, result.stderr)
 
     def script(self, product, *arguments, code=0, **env):
         env = {"DPB_CONNECTION_WAREHOUSE": self.url} | env
