@@ -36,12 +36,18 @@ LOADERS = {
 
 class Shape(NamedTuple):
     models: list[Model]
-    add_tables: Callable[[Path], None] | None = None
+    edit: Callable[[Path], None] | None = None  # given the folder of the last product
 
 
 class Spent(NamedTuple):
     seconds: float
     megabytes: float | None = None
+
+
+def select_by_wildcard(product: Path) -> None:
+    for file in product.parent.glob("*/dataproduct.yaml"):
+        name = file.parent.name
+        write(file, file.read_text().replace(f"path:models/{name}", f"{name}_*"))
 
 
 def wide_tables(columns: int) -> Callable[[Path], None]:
@@ -77,6 +83,7 @@ def python_tables(tables: int) -> Callable[[Path], None]:
 SHAPES: dict[str, tuple[int, Callable[[int], Shape]]] = {
     "models, 50 a product": (10_000, lambda size: Shape(web(size, size // 50))),
     "models in one product": (10_000, lambda size: Shape(web(size, 1))),
+    "models, selected by wildcard": (10_000, lambda size: Shape(web(size, size // 50), select_by_wildcard)),
     "products of two models": (500, lambda size: Shape(web(2 * size, size))),
     "models in a chain, 50 a product": (2_000, lambda size: Shape(chain(size, size // 50))),
     "columns in a table": (1_000, lambda size: Shape(web(20, 1), wide_tables(size))),
@@ -108,8 +115,8 @@ def spent_on(shape: Shape, work: Path, foundry: Foundry) -> dict[str, Spent]:
     root = write_project(work / "project", shape.models)
     manifest = foundry.write(root / "manifest.json", shape.models)
     product = shape.models[-1].product
-    if shape.add_tables:
-        shape.add_tables(root / "dataproducts" / product)
+    if shape.edit:
+        shape.edit(root / "dataproducts" / product)
 
     def command(*arguments: str) -> Cost:
         for folder in ("generated", "tests/dpb", "macros/dpb", "models/dpb"):  # so that all is written

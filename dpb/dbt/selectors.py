@@ -86,16 +86,25 @@ class Selector:
             value = self.manifest.project_name
         elif method == "path":
             value = str(PurePosixPath(value))
-        if method == "fqn" and WILDCARD.search(value):
-            return {key for key, node in self.manifest.nodes.items() if matches_name_pattern(node, value)}
-        index = self.index(method)
         if WILDCARD.search(value):
-            matches = matches_path if method == "path" else fnmatchcase
-            return {node for key, nodes in index.items() if matches(key, value) for node in nodes}
-        found = set(index.get(value, ()))
+            return self.matching_pattern(method, value)
+        found = set(self.index(method).get(value, ()))
         if method == "fqn":
             found.update(self.versions.get("_".join(value.split(".")[-2:]), ()))
         return found
+
+    def matching_pattern(self, method: str, pattern: str) -> set[str]:
+        # Looking for a piece of plain text first rules out most keys, at a fraction of the cost.
+        piece = max(re.split(r"[*?]", pattern.partition("[")[0]), key=len).strip("/")
+        if method == "fqn":
+            nodes = (node for name, node in self.full_names if piece in name)
+            return {node.unique_id for node in nodes if matches_name_pattern(node, pattern)}
+        index, matches = self.index(method), matches_path if method == "path" else fnmatchcase
+        return {node for key in index if piece in key and matches(key, pattern) for node in index[key]}
+
+    @cached_property
+    def full_names(self) -> list[tuple[str, Node]]:
+        return [(".".join(node.fqn) or node.name, node) for node in self.manifest.nodes.values()]
 
     def index(self, method: str) -> Index:
         if method not in self.indexes:

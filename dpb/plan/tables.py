@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from dpb.dbt.manifest import Node
 from dpb.errors import Position, Problems, did_you_mean
@@ -83,10 +84,15 @@ class Tables:
         return table
 
     def hint(self, product: str, name: str) -> str:
-        for key, node in self.graph.nodes.items():
-            if name in (node.name, node.label) and node.is_inlined:
-                return ": it is ephemeral; materialize it as a view or a table"
-            if name in (node.name, node.label) and node.is_table:
-                owner = self.ownership.owner.get(key)
-                return f": it belongs to {owner}" if owner else ": add it to dbt.select"
-        return did_you_mean(name, self.ids[product])
+        if not (node := self.nodes_by_name.get(name)):
+            return did_you_mean(name, self.ids[product])
+        if node.is_inlined:
+            return ": it is ephemeral; materialize it as a view or a table"
+        owner = self.ownership.owner.get(node.unique_id)
+        return f": it belongs to {owner}" if owner else ": add it to dbt.select"
+
+    @cached_property
+    def nodes_by_name(self) -> dict[str, Node]:
+        """Where several have one name, the first."""
+        nodes = [node for node in self.graph.nodes.values() if node.is_table or node.is_inlined]
+        return {name: node for node in reversed(nodes) for name in (node.name, node.label)}
