@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=.dpb/datapatchbay.schema.json
 # Settings for every data product. `dpb config` shows them all.
 orchestrator: airflow
 warehouse: duckdb

@@ -7,6 +7,7 @@ import click
 
 from dpb.cli.workspace import Workspace, progress
 from dpb.dbt.manifest import Manifest
+from dpb.emit.editor_schemas import with_schemas
 from dpb.emit.shipped import shipped
 from dpb.emit.starter_files import product_text, root_text, template_files
 from dpb.emit.writer import Changes, apply
@@ -123,6 +124,7 @@ def create(root: Path, files: dict[Path, bytes]) -> None:
             raise failure(
                 "this file exists, and dpb overwrites nothing", Position(os.path.relpath(existing, root))
             )
+    files = with_schemas(root, files)
     apply(Changes(files, []))
     for path in files:
         click.echo(f"wrote {os.path.relpath(path, root)}")

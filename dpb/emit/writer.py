@@ -11,7 +11,7 @@ from typing import NamedTuple
 from dpb.emit.shipped import HEADER
 from dpb.errors import Position, Problems, failure
 
-OUR_HEADER = re.compile(rb"(\xef\xbb\xbf)?(#|--) " + HEADER.encode())
+OUR_HEADER = re.compile(rb'(\xef\xbb\xbf)?(# |-- |\{"\$comment": ")' + HEADER.encode())
 STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../.dpb/dataproduct.schema.json
 owner: crm-team
 description: The people who have an account with the shop.
 dbt:

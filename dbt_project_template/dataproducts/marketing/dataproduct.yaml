@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../.dpb/dataproduct.schema.json
 owner: growth-team
 description: What each customer is worth, and whom to write to.
 dbt:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../.dpb/dataproduct.schema.json
 owner: orders-team
 description: Orders in euros, and the exchange rates behind them.
 dbt:

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../../.dpb/table.schema.json
 # No `build`, so this adds rules to the dbt model of the same name. They become dbt tests.
 columns:
   - name: email

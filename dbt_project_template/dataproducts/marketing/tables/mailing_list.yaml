@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../../.dpb/table.schema.json
 description: Subscribers, each with the campaign that suits them.
 build:
   entrypoint: build.py:pick_campaigns

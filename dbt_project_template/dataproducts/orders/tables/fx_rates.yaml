@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../../.dpb/table.schema.json
 description: What one euro buys, per day and currency.
 build:
   entrypoint: build.py:load_rates

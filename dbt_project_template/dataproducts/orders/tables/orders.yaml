@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=../../../.dpb/table.schema.json
 columns:
   - name: status
     rules:
