@@ -4,7 +4,7 @@ BIN := $(CURDIR)/$(VENV)/bin
 export DO_NOT_TRACK := 1
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-kubernetes test-scale-out lint golden bench
+.PHONY: demo test test-install test-kubernetes test-scale-out lint golden bench
 
 demo: $(VENV)/.duckdb
 	rm -rf build/demo && mkdir -p build/demo
@@ -17,6 +17,10 @@ demo: $(VENV)/.duckdb
 
 test: $(VENV)/.dev
 	"$(BIN)/pytest" -n auto --dist worksteal -q
+
+# Installs dpb as users do, and the oldest dbt and Airflow, each in a new environment.
+test-install: $(VENV)/.dev
+	"$(BIN)/pytest" -q tests/installing.py
 
 # Needs micromamba and etcd and, on Arm, qemu-user-static: conda-forge builds the server for x86 only.
 KUBERNETES := $(CURDIR)/build/kubernetes

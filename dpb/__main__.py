@@ -1,3 +1,17 @@
-from dpb.cli.main import main
+"""Where the `dpb` program starts."""
 
-main()
+import gc
+
+
+def start() -> None:
+    # Planning makes many objects and few cycles, and what is imported lives to the end. Looking less often
+    # for garbage saves a sixth of the time, of `--help` and of a large project alike.
+    gc.set_threshold(100_000)
+    from dpb.cli.main import main
+
+    gc.freeze()
+    main()
+
+
+if __name__ == "__main__":
+    start()

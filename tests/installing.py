@@ -1,0 +1,88 @@
+"""dpb installed as users install it, outside the checkout. It downloads packages: `make test-install`."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import venv
+
+import pytest
+
+from tests.support.repo import PROJECT, Repo
+
+COMMIT = "git add -A && git -c user.name=Tess -c user.email=tess@example.com commit -qm work"
+BARE = {"PATH": "/usr/bin:/bin", "PYTHONPATH": ""}
+
+
+def environment(folder, *requirements):
+    """Returns its folder of programs."""
+    venv.create(folder, with_pip=True)
+    subprocess.run(
+        [folder / "bin/pip", "install", "--quiet", *requirements], check=True, env=os.environ | BARE
+    )
+    return folder / "bin"
+
+
+@pytest.fixture(scope="module")
+def origin(tmp_path_factory):
+    """A git repository of the checkout as it is now, committed or not."""
+    repo = Repo(tmp_path_factory.mktemp("origin") / "dpb")
+    listed = repo.call("git", "-C", PROJECT, "ls-files", "--cached", "--others", "--exclude-standard").out
+    repo.write({name: (PROJECT / name).read_bytes() for name in listed.splitlines()})
+    repo.call("sh", "-c", f"git init -q && {COMMIT} && git tag tested")
+    return repo
+
+
+@pytest.fixture
+def shop(repo):
+    repo.database = repo.root / "shop.duckdb"
+    return repo
+
+
+def check_published(shop):
+    assert shop.rows("select count(*), count(email) from customers_v1.customers") == [(6, 0)]
+    assert shop.rows("from marketing_v1.mailing_list")
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_example_runs_with_only_the_duckdb_extra_and_nothing_on_path(shop, origin, source, tmp_path):
+    url = f"git+file://localhost{origin.root}"  # older pips want a host
+    if source == "wheel":
+        origin.call(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path)
+        url = next(tmp_path.glob("*.whl")).as_uri()
+    programs = environment(tmp_path / "env", f"dpb[duckdb] @ {url}")
+    for command in ("init", "run", "generate"):
+        shop.call(programs / "dpb", command, **BARE)
+    check_published(shop)
+
+
+def test_dbt_deps_brings_the_package_by_git_url(repo, origin):
+    repo.with_dbt(
+        {
+            "packages.yml": json.dumps({"packages": [{"git": origin.root.as_uri(), "revision": "tested"}]}),
+            "models/people.sql": "select 1 as id, 'a@example.com' as email",
+            "models/masked.sql": "{{ dpb.access_view(ref('people'), pii=['email']) }}",
+        },
+        settings=None,
+    )
+    repo.call("dbt", "deps")
+    repo.call("dbt", "build")
+    assert repo.rows("from masked") == [(1, None)]
+    repo.dpb("init")
+    repo.dpb("run")
+    assert repo.rows("from shop_v1.masked") == [(1, None)]
+
+
+def test_the_pre_commit_hook_stops_a_commit_until_files_are_generated(shop, origin, tmp_path):
+    programs = environment(tmp_path / "env", "pre-commit")
+    hooks = {"repo": str(origin.root), "rev": "tested", "hooks": [{"id": "dpb-generate-check"}]}
+    shop.env |= {"PRE_COMMIT_HOME": str(tmp_path / "hooks"), "PYTHONPATH": ""}
+    shop.dpb("init")
+    shop.write({".pre-commit-config.yaml": json.dumps({"repos": [hooks]})}).call("git", "init", "-q")
+    shop.call(programs / "pre-commit", "install")
+    assert "out of date: generated/orders.py" in shop.call("sh", "-c", COMMIT, code=1).text
+    shop.dpb("generate")
+    shop.call("sh", "-c", COMMIT)
+    shutil.rmtree(shop.root / "dataproducts/marketing/tables")
+    assert "Failed" in shop.call("sh", "-c", COMMIT, code=1).text
