@@ -1,0 +1,62 @@
+"""From a workspace to a Survey, of the working tree or of a git ref."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from dpb.cli.workspace import Workspace
+from dpb.dbt.manifest import Manifest
+from dpb.dbt.project import DbtProject
+from dpb.errors import DpbError, failure
+from dpb.report.dbt_details import DbtDetails, read_details
+from dpb.report.git_ref import Checkout
+from dpb.report.survey import Survey
+from dpb.spec.project import yaml_files
+from dpb.spec.shapes import Name
+
+
+def survey_of(workspace: Workspace) -> Survey:
+    plan = workspace.plan()
+    parsed = workspace.dbt.work_folder / "manifest.json" if workspace.dbt else None
+    return Survey(plan, read_details(workspace.manifest_path or parsed), workspace.dbt)
+
+
+def survey_at(checkout: Checkout, ref: str, now: Workspace, manifest: Path | None) -> Survey:
+    root = checkout.place_of(now.project.root)
+    if not yaml_files(root, "datapatchbay"):  # dpb came later, so every port is new
+        return Survey(now.plan()._replace(products={}, manifest=Manifest({}), pii={}), DbtDetails(), None)
+    try:
+        then = Workspace.around(root, manifest)
+        if then.dbt:
+            then.dbt = then.dbt._replace(target_path=checkout.into.parent / "target")
+            if now.dbt:
+                lend_setup(now, now.dbt, then, then.dbt)
+                lend_packages(now.dbt, then.dbt, checkout)
+        return survey_of(then)
+    except DpbError as error:
+        problems = str(error).replace(f"{root}/", "").replace("\n", "\n  ")
+        raise failure(
+            f"what has changed is unknown, since dpb cannot read the project at {ref}:\n  {problems}"
+        ) from None
+
+
+def lend_setup(now: Workspace, dbt_now: DbtProject, then: Workspace, dbt_then: DbtProject) -> None:
+    """The dbt program, and often the profile, belong to this machine and are in no commit."""
+    settings, program = then.project.settings.dbt, now.project.settings.dbt.executable
+    if "/" in program:
+        program = Name(now.project.root / Path(program).expanduser())
+    profiles = dbt_then.profiles_file(settings)
+    if not (profiles.is_file() and profiles.is_relative_to(dbt_then.root)):
+        profiles = dbt_now.profiles_file(now.project.settings.dbt)
+    settings = replace(settings, executable=program, profiles_dir=Name(profiles.parent))
+    then.project.cascade.settings = replace(then.project.settings, dbt=settings)
+
+
+def lend_packages(now: DbtProject, then: DbtProject, checkout: Checkout) -> None:
+    """Those installed now stand in, but a local package is taken as it was at the ref."""
+    for package in now.packages_path.glob("*"):
+        if not (place := then.packages_path / package.name).exists():
+            at_ref = checkout.place_of(package.resolve())
+            place.parent.mkdir(parents=True, exist_ok=True)
+            place.unlink(missing_ok=True)
+            place.symlink_to(at_ref if at_ref.is_dir() else package.resolve())

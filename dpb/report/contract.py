@@ -1,0 +1,122 @@
+"""What a port promises its readers, as plain data: what `diff` compares, `docs` shows and `export` writes."""
+
+from collections.abc import Mapping
+
+from msgspec import Struct
+
+from dpb.plan.model import Mark, Port, Table, View
+from dpb.report.describe import schedule_text
+from dpb.report.promises import Promise
+from dpb.report.shapes import TableColumn, text
+from dpb.report.survey import Survey
+from dpb.runtime.pii_marks import folded
+
+
+class ColumnContract(Struct, frozen=True):
+    name: str
+    source: str  # the table's own name for it, in lower case
+    type: str | None
+    is_type_enforced: bool
+    description: str | None
+    pii: str | None  # the `table.column` that was marked
+
+
+class TableContract(Struct, frozen=True):
+    """A table, or a port's view of it."""
+
+    name: str
+    table: str  # its id
+    description: str | None
+    columns: dict[str, ColumnContract]  # by lower-case name
+    is_exact: bool  # if not, `columns` are only the documented ones
+    is_picked: bool  # whether the view names its columns
+    missing: tuple[str, ...]  # columns that the view names, and the table is known to lack
+    other_pii: dict[str, str]  # names that are masked too, should it have such a column
+    promises: tuple[Promise, ...]
+    commit: str | None = None
+
+    @property
+    def pii(self) -> dict[str, str]:
+        """The lower-case name of each column that may be masked -> the table's own name for it."""
+        listed = {key: column.source for key, column in self.columns.items() if column.pii}
+        return listed | {name: name for name in self.other_pii}
+
+
+class PortContract(Struct, frozen=True):
+    name: str
+    product: str
+    owner: str | None
+    description: str | None
+    schedule: str
+    freshness: int | None  # in seconds
+    readers: tuple[str, ...]
+    pii_readers: tuple[str, ...]
+    pii_products: tuple[str, ...]
+    unmasked_roles: tuple[str, ...]  # those that `pii_products` connect as
+    consumers: tuple[str, ...]
+    views: dict[str, TableContract]  # by lower-case name
+
+
+def port_contracts(survey: Survey) -> dict[str, PortContract]:
+    return {str(name): port_contract(survey, port) for name, port in survey.plan.ports.items()}
+
+
+def port_contract(survey: Survey, port: Port) -> PortContract:
+    product = survey.plan.products[port.product]
+    return PortContract(
+        name=port.name,
+        product=port.product,
+        owner=text(product.spec.file.owner),
+        description=text(port.spec.description),
+        schedule=schedule_text(product.schedule),
+        freshness=port.spec.freshness and int(port.spec.freshness),
+        readers=tuple(map(str, port.spec.readers)),
+        pii_readers=tuple(map(str, port.spec.pii_readers)),
+        pii_products=tuple(map(str, port.spec.pii_products)),
+        unmasked_roles=port.unmasked_roles,
+        consumers=port.consumers,
+        views={folded(view.name): table_contract(survey, view.table, view) for view in port.views},
+    )
+
+
+def table_contract(survey: Survey, table: Table, view: View | None = None) -> TableContract:
+    shape, marks = survey.shape(table), survey.plan.pii.get(table.id, {})
+    promises = survey.promises.get(table.id, [])
+    picked = view.columns if view else None
+    if picked:
+        shown_as = {folded(column): str(name) for name, column in picked.items()}
+        promises = [shown for promise in promises if (shown := promise.through(shown_as))]
+        columns = [
+            column_contract(name, shape.columns.get(folded(column)) or TableColumn(column), marks)
+            for name, column in picked.items()
+        ]
+    else:
+        columns = [column_contract(column.name, column, marks) for column in shape.columns.values()]
+    is_exact = shape.is_exact or bool(picked)  # publishing fails unless the table has those picked
+    others = () if is_exact else sorted(marks.keys() - shape.columns.keys())
+    return TableContract(
+        name=str(view.name if view else table.name),
+        table=table.id,
+        description=text(
+            (table.spec and table.spec.file.description) or (table.node and table.node.description)
+        ),
+        columns={folded(column.name): column for column in columns},
+        is_exact=is_exact,
+        is_picked=bool(picked),
+        missing=tuple(one.name for one in columns if shape.is_exact and one.source not in shape.columns),
+        other_pii={name: marks[name].origin for name in others},
+        promises=tuple(promises),
+        commit=view.commit if view else None,
+    )
+
+
+def column_contract(name: str, column: TableColumn, marks: Mapping[str, Mark]) -> ColumnContract:
+    mark = marks.get(source := folded(column.name))
+    return ColumnContract(
+        str(name),
+        source,
+        column.type,
+        column.is_type_enforced,
+        column.description,
+        mark.origin if mark else None,
+    )

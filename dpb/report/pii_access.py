@@ -1,0 +1,61 @@
+"""Who may see which PII, so that a change which lets anyone see more is caught."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from dpb.report.contract import PortContract, TableContract
+from dpb.report.survey import Survey
+from dpb.runtime.reporting import listed
+
+EVERYONE = "every reader"
+
+
+def trusted(port: PortContract) -> list[str]:
+    roles = dict.fromkeys([*port.pii_readers, *port.unmasked_roles])
+    return [*(f"the role {role}" for role in roles), *(f"the product {name}" for name in port.pii_products)]
+
+
+def may_show(view: TableContract, column: str) -> bool:
+    """`column` is the table's own name for it."""
+    return not view.is_exact or any(one.source == column for one in view.columns.values())
+
+
+class PiiAccess:
+    """As it was. Access is to a table's column, so a second port with the same readers widens nothing."""
+
+    def __init__(self, survey: Survey, ports: Mapping[str, PortContract]) -> None:
+        self.marks, self.ports = survey.plan.pii, ports
+        self.showing: dict[str, list[tuple[PortContract, TableContract]]] = defaultdict(list)
+        for port in ports.values():
+            for view in port.views.values():
+                self.showing[view.table].append((port, view))
+
+    def had_access(self, who: str, table: str, column: str) -> bool:
+        for port, view in self.showing[table]:
+            is_masked = column in view.pii.values()
+            is_listed = any(one.source == column for one in view.columns.values())
+            readers = [] if is_masked else [f"the role {role}" for role in port.readers]
+            if (is_masked or is_listed) and who in trusted(port) + readers:
+                return True
+        return False
+
+    def widenings(self, port: PortContract, view: TableContract) -> Iterator[tuple[str, tuple[str, ...]]]:
+        """What to say of each, and the products that gain by it."""
+        if cleared := self.cleared(port, view):
+            yield f"{EVERYONE} now sees {listed(cleared)}, which was PII", port.consumers
+        for who in trusted(port):
+            gained = [
+                name for name, column in view.pii.items() if not self.had_access(who, view.table, column)
+            ]
+            if gained:
+                gainers = tuple(name for name in port.pii_products if who == f"the product {name}")
+                yield f"{who} now sees the PII in {listed(sorted(gained))}", gainers
+
+    def cleared(self, port: PortContract, view: TableContract) -> list[str]:
+        was_marked = self.marks.get(view.table, {}).keys()
+        shown = {column.source: key for key, column in view.columns.items()}
+        names = {shown.get(column, column) for column in was_marked if may_show(view, column)}
+        before = self.ports[port.name].views.get(view.name.lower()) if port.name in self.ports else None
+        if before:  # which may have been a view of another table
+            names |= {name for name in before.pii if name in view.columns or not view.is_exact}
+        return sorted(names - view.pii.keys())

@@ -1,0 +1,129 @@
+"""What is checked of a table before it is published: dpb's rules and dbt's tests, in one form."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from dpb.dbt.manifest import Node
+from dpb.plan.model import Check, Plan, View
+from dpb.report.dbt_details import DbtDetails
+from dpb.runtime.pii_marks import folded
+from dpb.spec.shapes import Constant, Duration, fields_of
+
+
+class Promise(Struct, frozen=True):
+    kind: str
+    columns: tuple[str, ...]  # none, if it is about whole rows
+    options: dict[str, Any]
+    severity: str
+
+    @property
+    def terms(self) -> str:
+        """The kind and its options, as a person would write them."""
+        options = (f"{key}: {option_text(value)}" for key, value in sorted(self.options.items()))
+        return f"{self.kind} ({', '.join(options)})" if self.options else self.kind
+
+    def __str__(self) -> str:
+        return f"{self.terms} on {', '.join(self.columns)}" if self.columns else self.terms
+
+    def is_like(self, other: "Promise") -> bool:
+        return self.kind == other.kind and set(map(folded, self.columns)) == set(map(folded, other.columns))
+
+    def implies(self, other: "Promise") -> bool:
+        """Whether a reader who relied on `other` can rely on this as well. In doubt, no."""
+        if self.severity == "warning" and other.severity == "error":
+            return False
+        if "where" in self.options and self.options["where"] != other.options.get("where"):
+            return False
+        if self.kind == "primary_key" and other.kind in ("not_null", "unique"):
+            is_in_key = set(map(folded, other.columns)) <= set(map(folded, self.columns))
+            return is_in_key and (other.kind == "not_null" or len(self.columns) == 1)
+        options = (self.options.keys() | other.options.keys()) - {"where"}
+        return self.is_like(other) and all(
+            is_as_strict(key, self.options.get(key), other.options.get(key)) for key in options
+        )
+
+    def through(self, shown_as: Mapping[str, str]) -> "Promise | None":
+        """In a view's names; None if the view hides a column of it."""
+        if any(folded(column) not in shown_as for column in self.columns):
+            return None
+        return replace(self, columns=tuple(shown_as[folded(column)] for column in self.columns))
+
+
+def is_as_strict(option: str, value: Any, other: Any) -> bool:
+    if option in ("min", "max") and isinstance(value, int | float) and isinstance(other, int | float):
+        return value >= other if option == "min" else value <= other
+    if option == "values" and isinstance(value, list) and isinstance(other, list):
+        return set(map(option_text, value)) <= set(map(option_text, other))
+    if option == "within" and all(
+        isinstance(one, str) and re.fullmatch(r"\d+[smhd]", one) for one in (value, other)
+    ):
+        return int(value[:-1]) * Duration.units[value[-1]] <= int(other[:-1]) * Duration.units[other[-1]]
+    return option_text(value) == option_text(other) or (option in ("min", "max") and other is None)
+
+
+def option_text(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(option_text, value))}]"
+    return " ".join(value.split()) if isinstance(value, str) else json.dumps(value)
+
+
+def promises(plan: Plan, details: DbtDetails) -> dict[str, list[Promise]]:
+    """By table id."""
+    found = defaultdict(list)
+    for product in plan.products.values():
+        for check in product.checks:
+            found[check.table.id].append(rule_promise(check))
+    for node in plan.manifest.nodes.values():
+        if node.resource_type == "test":
+            for table in [node.attached_node] if node.attached_node else node.parents:
+                found[table].append(test_promise(node, plan, details))
+    return found
+
+
+def rule_promise(check: Check) -> Promise:
+    rule = check.rule
+    options = {key: getattr(rule, field.attribute) for key, field in fields_of(type(rule)).items()}
+    own = ("name", "severity", *(("column", "columns") if rule.own_columns() else ()))
+    options = {key: plain(value) for key, value in options.items() if key not in own and value is not None}
+    if check.to:
+        options["to"] = check.to.label if isinstance(check.to, View) else check.to.name
+        options.setdefault("column", check.column)
+    columns = (check.column,) if check.column else rule.own_columns()
+    return Promise(rule.kind, tuple(map(str, columns)), options, check.severity)
+
+
+def plain(value: object) -> object:
+    if isinstance(value, tuple):
+        return list(map(plain, value))
+    if isinstance(value, Constant) and value.is_number:
+        try:
+            return json.loads(value)
+        except ValueError:  # 01 stays 01
+            return str(value)
+    return str(value) if isinstance(value, str | Duration) else value
+
+
+def test_promise(test: Node, plan: Plan, details: DbtDetails) -> Promise:
+    settings = details.of(test.unique_id)
+    severity = "warning" if str(settings.setting("severity")).lower() == "warn" else "error"
+    if not (generic := test.test_metadata):
+        return Promise("dbt_test", (), {"name": test.name}, severity)
+    options = dict(generic.kwargs or {})
+    options |= options.pop("arguments", None) or {}
+    column = options.pop("column_name", None) or test.column_name
+    options.pop("model", None)
+    if where := settings.setting("where"):
+        options["where"] = where
+    if generic.name == "relationships" and "field" in options:
+        nodes = plan.manifest.nodes
+        others = [key for key in test.parents if key != test.attached_node] or test.parents
+        options["column"] = options.pop("field")
+        options["to"] = next((nodes[key].label for key in others if key in nodes), options.get("to"))
+    columns = (str(column).strip('"`'),) if column else ()
+    return Promise(generic.name or test.name, columns, options, severity)

@@ -1,0 +1,324 @@
+"""`dpb diff`."""
+
+import pytest
+
+from tests.support.made_up import generic_test, model, source, write_manifest
+from tests.support.repo import Repo
+
+CRM = "dataproducts/crm/dataproduct.yaml"
+RATES = "dataproducts/crm/tables/rates.yaml"
+FILES = {
+    CRM: """
+        dbt: {select: path:models/crm}
+        outputs:
+          crm_v1:
+            tables:
+              - people
+              - visits
+              - rates
+            readers: [analyst, auditor]
+            pii_readers: [support]
+            freshness: 1d
+    """,
+    RATES: """
+        build: {entrypoint: build.py:load}
+        columns:
+          - {name: code, type: text, rules: [not_null, accepted_values: [EUR, USD]]}
+          - {name: rate, type: "numeric(12, 4)", rules: [range: {min: 1}]}
+          - {name: clerk, type: text, pii: true}
+    """,
+    "dataproducts/crm/build.py": "def load():\n    yield {}\n",
+    "dataproducts/ads/dataproduct.yaml": """
+        dbt: {select: reach}
+        inputs: [{port: crm_v1, masked: true}]
+        outputs: {ads_v1: {tables: [{name: reach, columns: [id]}]}}
+    """,
+    "dataproducts/board/dataproduct.yaml": "dbt: {select: summary}",
+}
+ENFORCED = {"contract": {"enforced": True}}
+
+
+def git(repo, *arguments):
+    identity = ["-c", "user.name=Dev", "-c", "user.email=dev@example.com", "-c", "commit.gpgsign=false"]
+    return repo.call("git", *identity, *arguments).out
+
+
+def commit(repo):
+    git(repo, "init", "-q")
+    git(repo, "add", "-A")
+    git(repo, "commit", "-qm", "A state", "--allow-empty")
+
+
+class Shop(Repo):
+    """Committed, with a manifest for then and one for now."""
+
+    def __init__(self, root):
+        super().__init__(root)
+        self.without_dbt(FILES)
+        self.macros = {"outer": "{{ inner() }}", "inner": "1", "unused": "2"}
+        self.nodes = {}
+        self.put(
+            source("raw", "people", [{"name": "email", "tags": ["pii"]}]),
+            source("raw", "visits"),
+            model("staged", "select * from {{ source('raw', 'people') }} where {{ outer() }} = 1", "crm"),
+            model("people", "select * from {{ ref('staged') }}", "crm", ["id", "email"]),
+            model("visits", "select id, page from {{ source('raw', 'visits') }}", "crm"),
+            generic_test("people", "id", "unique"),
+            model("reach", "select id from {{ ref('people') }}", "ads"),
+            model("summary", "select id from {{ ref('reach') }}", "board"),
+        )
+        self.commit()
+
+    def put(self, *nodes):
+        self.nodes |= {node["unique_id"]: node for node in nodes}
+
+    def change(self, name, **entries):
+        self.nodes[f"model.shop.{name}"] = self.nodes[f"model.shop.{name}"] | entries
+
+    def commit(self):
+        self.then = write_manifest(self.root.parent / "then.json", self.nodes.values(), self.macros)
+        commit(self)
+
+    def diff(self, *options, code=0):
+        now = write_manifest(self.root.parent / "now.json", self.nodes.values(), self.macros)
+        return self.dpb("diff", "HEAD", "--manifest", now, "--ref-manifest", self.then, *options, code=code)
+
+    def changes(self, code):
+        found = self.diff("--json", code=code).json["changes"]
+        return [f"{one['verdict']} {one['table'] or one['port']}: {one['what']}" for one in found]
+
+
+@pytest.fixture
+def shop(tmp_path):
+    return Shop(tmp_path / "repo")
+
+
+EDITS = {
+    "a table goes": (CRM, "      - visits\n", "", ["breaks visits: the table is gone"]),
+    "a reader goes": (CRM, ", auditor", "", ["breaks crm_v1: the role auditor may no longer read it"]),
+    "a reader comes": (CRM, "auditor", "auditor, bi", ["safe crm_v1: the role bi may now read it"]),
+    "a reader is masked": (
+        CRM,
+        "auditor]\n    pii_readers: [support]",
+        "auditor, support]",
+        ["breaks crm_v1: the role support is no longer in pii_readers"],
+    ),
+    "a reader is unmasked": (
+        CRM,
+        "[support]",
+        "[support, analyst]",
+        [
+            "exposes people: the role analyst now sees the PII in email",
+            "exposes rates: the role analyst now sees the PII in clerk",
+        ],
+    ),
+    "a second port for the same people": (
+        CRM,
+        "outputs:\n",
+        "outputs:\n  crm_v2: {tables: [{name: people, columns: [{name: email, as: mail}]}], pii_readers: support}\n",
+        ["safe crm_v2: a new port, with people"],
+    ),
+    "a second port for others": (
+        CRM,
+        "outputs:\n",
+        "outputs:\n  crm_v2: {tables: rates, pii_products: board}\n",
+        ["exposes rates: the product board now sees the PII in clerk", "safe crm_v2: a new port, with rates"],
+    ),
+    "a mark goes": (RATES, ", pii: true", "", ["exposes rates: every reader now sees clerk, which was PII"]),
+    "a mark comes": (
+        RATES,
+        "code,",
+        "code, pii: true,",
+        ["breaks rates: the column code is now PII, and NULL to other readers"],
+    ),
+    "a PII column comes": (
+        RATES,
+        "columns:\n",
+        "columns:\n  - {name: boss, type: text, pii: true}\n",
+        ["exposes rates: the role support now sees the PII in boss", "safe rates: a new column, boss"],
+    ),
+    "a column is renamed": (
+        CRM,
+        "- rates",
+        "- {name: rates, columns: [code, rate, {name: clerk, as: who}]}",
+        ["breaks rates: the column clerk is gone", "safe rates: a new column, who"],
+    ),
+    "a type changes": (
+        RATES,
+        "12, 4",
+        "12, 2",
+        ["breaks rates: the type of rate was numeric(12, 4), and is numeric(12, 2)"],
+    ),
+    "a type is respelled": (RATES, "numeric(12, 4)", "DECIMAL(12,4)", []),
+    "typed code changes": ("dataproducts/crm/build.py", "{}", "{'code': 'EUR'}", []),
+    "code writes its own table": (
+        "dataproducts/crm/build.py",
+        "yield {}",
+        "pass",
+        ["unknown rates: build.py changed, and dpb cannot tell the type of code, rate, clerk"],
+    ),
+    "a rule goes": (RATES, "not_null, ", "", ["weakens rates: the rule not_null on code is gone"]),
+    "a rule only warns": (
+        RATES,
+        "not_null,",
+        "not_null: {severity: warning},",
+        ["weakens rates: the rule not_null on code is now not_null as a warning"],
+    ),
+    "a rule is stricter": (
+        RATES,
+        "min: 1",
+        "min: 2",
+        ["safe rates: a new or stricter rule, range (min: 2) on rate"],
+    ),
+    "a rule is looser": (
+        RATES,
+        "min: 1",
+        "min: 0",
+        ["weakens rates: the rule range (min: 1) on rate is now range (min: 0)"],
+    ),
+    "values are reordered": (RATES, "EUR, USD", "USD, EUR", []),
+    "audits are skipped": (
+        CRM,
+        "- visits",
+        "- {name: visits, commit: live}",
+        ["weakens visits: commit was copy, and is live"],
+    ),
+    "it may be older": (CRM, "1d", "2d", ["weakens crm_v1: freshness was 1d, and is 2d"]),
+    "a star is narrowed": (
+        CRM,
+        "- people",
+        "- {name: people, columns: [id, email]}",
+        ["unknown people: its list of columns changed, and dpb cannot tell its columns"],
+    ),
+}
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_an_edit_to_the_yaml_gets_its_verdict(shop, edit):
+    file, old, new, expected = EDITS[edit]
+    shop.edit(file, old, new)
+    fails = any(line.startswith(("breaks", "exposes")) for line in expected)
+    assert [line for line in shop.changes(int(fails)) if " reach: " not in line] == expected
+
+
+def test_only_those_who_read_a_table_are_affected(shop):
+    shop.edit(CRM, "      - visits\n", "")
+    assert shop.diff("--json", code=1).json["affected"] == []
+    shop.edit(CRM, "- people", "- {name: people, as: persons}")
+    facts = shop.diff("--json", code=1).json
+    assert (facts["verdict"], facts["affected"], facts["downstream"]) == ("breaks", ["ads"], ["board"])
+
+
+def test_a_port_that_goes_breaks_those_who_read_it(shop):
+    shop.edit("dataproducts/ads/dataproduct.yaml", "ads_v1", "ads_v2")
+    assert "the port is gone (affects board)" in shop.diff(code=1).out
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (
+            lambda shop: shop.change("staged", raw_code="select * from {{ source('raw', 'people') }}"),
+            "staged",
+        ),
+        (lambda shop: shop.macros.update(inner="2"), "the macro shop.inner"),
+        (lambda shop: shop.change("people", config={"post-hook": ["analyze"]}), "the config of people"),
+        (lambda shop: shop.nodes["source.shop.raw.people"].update(identifier="folk"), "raw.people"),
+    ],
+)
+def test_an_edit_anywhere_above_a_table_with_unknown_columns_is_unknown(shop, edit, cause):
+    edit(shop)
+    assert f"unknown people: {cause} changed, and dpb cannot tell its columns" in shop.changes(0)
+    shop.diff("--strict", code=1)
+
+
+def test_edits_that_cannot_reach_a_port_change_nothing(shop):
+    shop.macros["unused"] = "3"
+    shop.change("summary", raw_code="select 1 as other from {{ ref('reach') }}")
+    shop.change("people", description="Folk.", config={"tags": ["x"]}, columns={"id": {"name": "id"}})
+    assert shop.diff("--strict").out.startswith("No port has changed since HEAD")
+
+
+def test_an_enforced_contract_settles_columns_and_types_and_shields_what_reads_it(shop):
+    def columns(**types):
+        return {name: {"name": name, "data_type": kind} for name, kind in types.items()}
+
+    shop.change("people", config=ENFORCED, columns=columns(id="int", email="text", age="int"))
+    shop.commit()
+    shop.macros["inner"] = "2"
+    assert shop.changes(0) == []
+    shop.change("people", columns=columns(id="bigint", email="text"))
+    assert shop.changes(1)[:2] == [
+        "breaks people: the column age is gone",
+        "breaks people: the type of id was int, and is bigint",
+    ]
+
+
+def test_a_mark_cleared_far_upstream_exposes_and_a_dbt_test_is_a_promise(shop):
+    shop.put(source("raw", "people"), generic_test("people", "id", "unique", {"severity": "WARN"}))
+    assert shop.changes(1) == [
+        "exposes people: every reader now sees email, which was PII",
+        "weakens people: the rule unique on id is now unique as a warning",
+    ]
+
+
+def test_markdown_puts_the_worst_first_and_names_stay_text(shop):
+    shop.edit(CRM, "auditor", '"a|b <img> @all"')
+    lines = shop.diff("--markdown", code=1).out.splitlines()
+    assert lines[6] == "| **breaking** | crm_v1 | the role auditor may no longer read it |  |"
+    assert "| **safe** | crm_v1 | the role a\\|b \\<img\\> @\u200ball may now read it |  |" in lines
+
+
+def test_a_wrong_ref_a_broken_ref_and_one_from_before_dpb(shop, tmp_path):
+    assert "git knows no commit --all" in shop.dpb("diff", "--", "--all", code=2).err
+    shop.edit(CRM, "readers: [analyst", "raeders: [analyst")
+    shop.commit()
+    shop.write(FILES)
+    errors = shop.diff(code=1).err
+    assert "what has changed is unknown" in errors
+    assert f"{CRM}:8: " in errors
+    git(shop, "rm", "-q", "datapatchbay.yaml")
+    shop.commit()
+    assert "safe crm_v1: a new port, with people, visits, rates" in shop.without_dbt({}).changes(1)
+    outside = Repo(tmp_path / "other/repo").without_dbt({})
+    assert (
+        "cannot read the git repository"
+        in outside.dpb("diff", "HEAD", code=1, GIT_CEILING_DIRECTORIES=str(tmp_path)).err
+    )
+
+
+def test_dbt_parses_the_ref_of_a_subfolder_with_untracked_packages_and_profile(tmp_path):
+    top, repo = Repo(tmp_path / "mono"), Repo(tmp_path / "mono/data/shop")
+    top.write(
+        {
+            ".gitignore": "target/\ndbt_packages/\nprofiles.yml\ntmp/\n",
+            ".gitattributes": "*.sql export-ignore\n",
+            "shared/dbt_project.yml": "name: shared\n",
+            "shared/macros/keys.sql": "{% macro keys() %}1 as id{% endmacro %}",
+        }
+    )
+    repo.with_dbt(
+        {
+            "dbt_project.yml": "name: shop\nprofile: shop\nvars: {floor: 1}\n",
+            "dbt_packages/hub/dbt_project.yml": "name: hub\n",
+            "dbt_packages/hub/macros/one.sql": "{% macro one() %}1{% endmacro %}",
+            "models/a.sql": "select {{ shared.keys() }}",
+            "models/b.sql": "select {{ hub.one() }} as id",
+            "models/c.sql": "select {{ var('floor') }} as id",
+            "seeds/d.csv": "id\n1\n",
+            "dataproducts/p/dataproduct.yaml": "dbt: {select: '*'}\noutputs: {p_v1: {tables: [a, b, c, d]}}",
+        }
+    )
+    (repo.root / "dbt_packages/shared").symlink_to(top.root / "shared")
+    commit(top)
+    top.edit("shared/macros/keys.sql", "1 as", "'1' as")
+    repo.edit("dbt_project.yml", "floor: 1", "floor: 1.5")
+    repo.edit("seeds/d.csv", "1", "x")
+    before = top.files()
+    changes = repo.dpb("diff", "HEAD", "--json").json["changes"]
+    assert [(one["verdict"], one["table"], one["what"].partition(" changed")[0]) for one in changes] == [
+        ("unknown", "a", "the macro shared.keys"),
+        ("unknown", "c", "the var floor"),
+        ("unknown", "d", "d"),
+    ]
+    assert top.files() == before
