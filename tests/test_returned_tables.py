@@ -257,17 +257,26 @@ def test_on_postgres_an_open_transaction_never_sees_an_empty_table(postgres):
 
 def test_a_generator_is_written_as_it_goes(either):
     body = """
-        import weakref
+        import pyarrow, weakref
         class Note(str): pass
         alive, row = weakref.WeakSet(), {}
-        for n in range(60_000):
-            row["note"] = Note(n)
+        for n in range(80_000):
+            row["note"] = Note(f"{n:100}")
             alive.add(row["note"])
-            assert len(alive) < 25_000
+            assert len(alive) < 25_000 and pyarrow.total_allocated_bytes() < 4_000_000
             yield row
     """
     returning(either, t=body).dpb("run")
-    assert either.rows("select count(distinct note) from p_private.t") == [(60_000,)]
+    assert either.rows("select count(distinct note) from p_private.t") == [(80_000,)]
+
+
+def test_any_name_of_a_table_or_column_will_do(either):
+    returning(either, t="""return [{'a "b".c': 1, "select": "x", "100%": None}]""")
+    tables = either.root / "dataproducts/p/tables"
+    (tables / "t.yaml").rename(tables / "Order-Lines.yaml")
+    either.dpb("run")
+    assert either.columns('p_private."Order-Lines"') == ['a "b".c', "select", "100%"]
+    assert either.rows('select * from p_private."Order-Lines"') == [(1, "x", None)]
 
 
 @pytest.mark.parametrize(("warehouse", "other"), [("duckdb", "Postgres"), ("postgres", "DuckDB")])

@@ -1,7 +1,7 @@
 """A returned table into DuckDB, whose views find a replaced table by its name."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -73,23 +73,24 @@ class DuckDBLoad(TableLoad):
     def add_json(self, arrays: list[str]) -> None:
         """DuckDB reads JSON many times faster than it takes Python's own values."""
         columns = [f"""unnest(from_json(${n + 1}, '["varchar"]')) as c{n}""" for n in range(len(arrays))]
-        self.insert(lambda sql: self.session.cursor.execute(sql, arrays), f"(select {', '.join(columns)})")
+        self.insert(self.session.cursor.sql(f"select {', '.join(columns)}", params=arrays))
 
     def add_arrow(self, table: Any) -> None:
-        self.insert(lambda sql: self.session.cursor.register("_dpb_batch", table).execute(sql), "_dpb_batch")
+        # Not by `register`, whose view would keep each batch in memory until the transaction ends.
+        self.insert(self.session.cursor.from_arrow(table))
 
-    def insert(self, execute: Callable[[str], Any], batch: str) -> None:
+    def insert(self, batch: Any) -> None:
         import duckdb
 
         casts = [duckdb_cast(f"c{number}", column) for number, column in enumerate(self.columns)]
         try:
-            execute(f"insert into {self.relation} select {', '.join(casts)} from {batch}")
+            batch.project(", ".join(casts)).insert_into(self.relation)
         except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as error:
             # DuckDB names the value and not the column, so each column is tried alone.
             self.session.execute("rollback; begin")
             for column, cast in zip(self.columns, casts, strict=True):
                 try:
-                    execute(f"select max(hash({cast})) from {batch}").fetchall()
+                    batch.aggregate(f"max(hash({cast}))").fetchall()
                 except duckdb.Error:
                     raise column.misfit() from None
             raise TaskError(f"DuckDB refused it with a {type(error).__name__}") from None
