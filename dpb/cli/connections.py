@@ -2,16 +2,23 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Iterable
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from dpb.cli.workspace import Workspace
+from dpb.emit.modules import WAREHOUSES
 from dpb.errors import DpbError, failure
 from dpb.plan.model import ProductPlan
 from dpb.runtime.from_environment import connection_variable
+from dpb.runtime.in_duckdb import DuckDB
+from dpb.runtime.on_local import LocalLog
+from dpb.runtime.reporting import TaskError
+from dpb.runtime.warehouse import Warehouse
+from dpb.spec.settings import Settings
 
 SCHEMES = {"duckdb": "duckdb", "postgresql": "postgres", "postgres": "postgres"}
 POSTGRES_KEYS = ("host", "port", "user", "password", "dbname", "sslmode", "sslcert", "sslkey", "sslrootcert")
@@ -20,26 +27,46 @@ POSTGRES_KEYS = ("host", "port", "user", "password", "dbname", "sslmode", "sslce
 def dbt_schema(workspace: Workspace, product: ProductPlan) -> str | None:
     """The schema of the product's dbt target, if the profile can be read here."""
     if workspace.dbt and any(task.stage for task in product.tasks):
+        if product.spec.settings.dbt.profile == "connection":
+            return f"{workspace.dbt.prefix}{product.spec.settings.dbt.schema}"
         with suppress(DpbError):  # dbt will say what is wrong with it
             target = workspace.dbt.target(product.spec.settings.dbt)
             return str(target.get("schema") or "main")
     return None
 
 
-def connect_products(workspace: Workspace, names: Collection[str]) -> str:
-    """Set the variable of each product's connection, and return the kind of warehouse that they are to."""
+def warehouse_of(workspace: Workspace, settings: Settings) -> Warehouse | None:
+    """For reading dpb's records. None if it is a DuckDB file that is not there yet."""
+    kind = connect(workspace, [settings])
+    if kind == "other":
+        raise failure("dpb keeps records only in Postgres and DuckDB, so there are none to read")
+    driver: type[Warehouse] = getattr(
+        import_module(f"dpb.runtime.{WAREHOUSES[kind].module}"), WAREHOUSES[kind].name
+    )
+    try:
+        warehouse = driver.from_url(os.environ[connection_variable(settings.connection)], LocalLog("dpb"))
+    except (TaskError, ImportError) as error:
+        raise failure(str(error)) from None
+    return None if isinstance(warehouse, DuckDB) and not warehouse.path.exists() else warehouse
+
+
+def connect(workspace: Workspace, levels: Iterable[Settings]) -> str:
+    """Set the variable of each one's connection, and return the kind of warehouse that they are to."""
     kinds = set()
-    for product in (workspace.project.products[name] for name in sorted(names)):
-        variable = connection_variable(product.settings.connection)
+    for settings in levels:
+        variable = connection_variable(settings.connection)
         if not os.environ.get(variable):
-            if product.settings.warehouse == "other":
+            if settings.warehouse == "other":
                 kinds.add("other")
                 continue
-            if not workspace.dbt:
+            if not workspace.dbt or (
+                settings.dbt.profile == "connection"
+                and not workspace.dbt.profiles_file(settings.dbt).exists()
+            ):
                 raise failure(
                     f"there is no dbt profile to connect by; set {variable} to duckdb:PATH or postgresql://..."
                 )
-            if not (url := profile_url(workspace.dbt.target(product.settings.dbt), workspace.dbt.folder)):
+            if not (url := profile_url(workspace.dbt.target(settings.dbt), workspace.dbt.folder)):
                 kinds.add("other")
                 continue
             os.environ[variable] = url

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from dpb.cli import contract, tracing
-from dpb.cli.options import directory, in_directory, show, with_json, with_manifest, workspace
+from dpb.cli.options import directory, in_directory, in_project, show, with_json, with_manifest, workspace
 
 
 class Dpb(click.Group):
@@ -79,7 +79,7 @@ def new_table(product: str, name: str | None) -> None:
 
 @main.command()
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
-@in_directory
+@in_project
 @with_manifest
 @with_json
 def validate(strict: bool, manifest: Path | None, as_json: bool) -> None:
@@ -95,7 +95,7 @@ def validate(strict: bool, manifest: Path | None, as_json: bool) -> None:
 @click.option(
     "--orchestrator", type=click.Choice(["airflow", "dagster", "local"]), help="In place of the setting."
 )
-@in_directory
+@in_project
 @with_manifest
 def generate(check: bool, output: Path | None, orchestrator: str | None, manifest: Path | None) -> None:
     """Write a DAG for each product, and dpb's files in the dbt project."""
@@ -113,20 +113,54 @@ def generate(check: bool, output: Path | None, orchestrator: str | None, manifes
 )
 @click.option("--access-only", is_flag=True, help="Apply masks, grants and revocations; build nothing.")
 @click.option("--take-over", is_flag=True, help="Publish though another user or dbt schema did last time.")
-@in_directory
+@click.option(
+    "--cache-mode",
+    metavar="MODE",
+    help="normal, ignore_fresh_input, assert_no_fresh_input, force_fresh_input or force_caches_invalid.",
+)
+@click.option("--event-time-start", metavar="TIME", help="Backfill microbatch models from this date or time.")
+@click.option("--event-time-end", metavar="TIME", help="And up to this one.")
+@in_project
 @with_manifest
 def run(
-    products: tuple[str, ...], upstream: bool, variables: str, manifest: Path | None, **switches: bool
+    products: tuple[str, ...], upstream: bool, variables: str, manifest: Path | None, **parameters: object
 ) -> None:
     """Build, audit and publish products, here and now. With none named, all."""
     from dpb.cli.run import options_from, run_products
 
-    options = options_from(variables, switches)
+    options = options_from(variables, parameters)
     sys.exit(run_products(workspace(manifest), products, upstream, options))
 
 
+@main.command()
+@click.argument("names", metavar="[PRODUCT|PORT]...", nargs=-1)
+@in_project
+@with_json
+def status(names: tuple[str, ...], as_json: bool) -> None:
+    """Show each port's last publish, rows, warnings and freshness. Exit 1 if one is late."""
+    from dpb.cli.status import port_statuses
+    from dpb.report.status import status_text
+
+    ports = port_statuses(workspace(), names)
+    show(ports, None if as_json else status_text)
+    sys.exit(any(port["state"] in ("late", "unknown") for port in ports))
+
+
+@main.command()
+@click.option("--yes", is_flag=True, help="Drop what is listed.")
+@click.option("--all", "everything", is_flag=True, help="All of this instance, which must have a prefix.")
+@in_project
+@with_manifest
+@with_json
+def prune(yes: bool, everything: bool, manifest: Path | None, as_json: bool) -> None:
+    """List, then drop, what dpb made for ports, products or instances that are gone."""
+    from dpb.cli.prune import prune_warehouse
+
+    sys.exit(prune_warehouse(workspace(manifest), yes, everything, as_json))
+
+
 @main.command("list")
-@in_directory
+@in_project
 @with_manifest
 @with_json
 def list_products(manifest: Path | None, as_json: bool) -> None:
@@ -138,7 +172,7 @@ def list_products(manifest: Path | None, as_json: bool) -> None:
 
 @main.command()
 @click.argument("name")
-@in_directory
+@in_project
 @with_manifest
 @with_json
 def describe(name: str, manifest: Path | None, as_json: bool) -> None:
@@ -150,7 +184,7 @@ def describe(name: str, manifest: Path | None, as_json: bool) -> None:
 
 @main.command()
 @click.argument("name", required=False)
-@in_directory
+@in_project
 @with_json
 def config(name: str | None, as_json: bool) -> None:
     """Show each setting, and the line that it came from."""

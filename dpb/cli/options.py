@@ -51,7 +51,7 @@ def directory() -> Path:
 def workspace(manifest: Path | None = None) -> "Workspace":
     from dpb.cli.workspace import Workspace
 
-    return Workspace.around(directory(), manifest)
+    return Workspace.around(directory(), manifest, given("instance"), bool(given("per_user")))
 
 
 def show(facts: Any, as_text: Callable[[Any], list[str]] | None) -> None:

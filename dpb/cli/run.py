@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from dpb.cli.connections import connect_products, dbt_schema
+from dpb.cli.connections import connect, dbt_schema
 from dpb.cli.workspace import Workspace, progress
 from dpb.emit.for_local import local_module
 from dpb.emit.generation import pending_changes
@@ -16,14 +16,19 @@ from dpb.errors import did_you_mean, failure
 from dpb.plan.container_mistakes import check_containers
 from dpb.plan.model import Plan, ProductPlan
 from dpb.runtime.on_local import parse_vars
-from dpb.runtime.run import Options
+from dpb.runtime.options import Options, run_options
+from dpb.runtime.reporting import TaskError
+
+PARSE_SETTINGS = ("target", "profiles_dir", "vars", "schema")
 
 
-def options_from(variables: str, switches: dict[str, bool]) -> Options:
+def options_from(variables: str, parameters: dict[str, object]) -> Options:
     try:
-        return Options(vars=parse_vars(variables), **switches)
+        return run_options({"vars": parse_vars(variables), **parameters})
     except argparse.ArgumentTypeError as error:
         raise click.BadParameter(str(error), param_hint="--vars") from None
+    except TaskError as error:
+        raise click.UsageError(str(error)) from None
 
 
 def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, options: Options) -> int:
@@ -33,8 +38,9 @@ def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, opt
     workspace.run_vars = dict(options.vars)
     plan = workspace.plan()
     wanted = set(names or plan.products)
-    wanted |= {above for name in names for above in plan.products[name].upstream if upstream}
-    warehouse = connect_products(workspace, wanted)
+    for product in (plan.products[name] for name in names):
+        wanted.update(product.upstream if upstream or product.spec.settings.upstream == "inline" else ())
+    warehouse = connect(workspace, (plan.products[name].spec.settings for name in sorted(wanted)))
     if warehouse != plan.project.settings.warehouse:
         workspace.override(warehouse=warehouse)
         plan = workspace.plan()
@@ -51,18 +57,27 @@ def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, opt
         if blockers := sorted({one.port.product for one in product.inputs.values() if one.wait} & failed):
             click.echo(f"{product.name}: skipped, since {' and '.join(blockers)} did not pass")
             failed.add(product.name)
-        elif not run_product(plan, product, options, dbt_schema(workspace, product)):
+        elif not run_product(workspace, plan, product, options):
             failed.add(product.name)
+            if product.spec.settings.fail_fast:
+                break
     if not wanted:
         progress("there are no products; run dpb init, or dpb new product NAME")
     return 1 if failed else 0
 
 
-def run_product(plan: Plan, product: ProductPlan, options: Options, schema: str | None) -> bool:
+def run_product(workspace: Workspace, plan: Plan, product: ProductPlan, options: Options) -> bool:
     script: dict[str, Any] = {
         "__name__": product.name,
         "__file__": str(plan.project.root / f"{product.name}.py"),
     }
     exec(compile(local_module(plan, product, "."), f"<the script of {product.name}>", "exec"), script)
-    script["PRODUCT"]["dbt_schema"] = schema  # so that a run from the wrong one stops before it starts
+    # So that a run from the wrong place stops before it starts.
+    script["PRODUCT"]["dbt_schema"] = dbt_schema(workspace, product)
+    own, root = product.spec.settings.dbt, plan.project.settings.dbt
+    if not (workspace.manifest_path or own.templated_vars) and all(
+        getattr(own, key) == getattr(root, key) for key in PARSE_SETTINGS
+    ):
+        nodes = (table.node for table in product.tables.values() if table.node)
+        script["PRODUCT"]["dbt_places"] = {node.unique_id: f"{node.schema}.{node.alias}" for node in nodes}
     return bool(script["run_product"](*script["define_tasks"](), options))

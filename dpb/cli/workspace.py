@@ -1,5 +1,6 @@
 """From a folder to a Plan."""
 
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -10,9 +11,11 @@ from msgspec.structs import replace
 from dpb.dbt.manifest import Manifest, read_manifest
 from dpb.dbt.parsing import current_manifest
 from dpb.dbt.project import DbtProject, find_dbt_project
+from dpb.dbt.targets import check_targets
 from dpb.emit.dbt_files import sources_text
 from dpb.errors import DpbError, Problems
 from dpb.plan.model import Plan
+from dpb.plan.other_instances import differ_in_dbt_files
 from dpb.plan.planner import make_plan
 from dpb.plan.sources import python_sources
 from dpb.spec.project import Project, find_root, load_project
@@ -29,9 +32,11 @@ class Workspace:
         self.run_vars: dict[str, Any] = {}  # dbt may not parse without them
 
     @classmethod
-    def around(cls, directory: Path, manifest_path: Path | None) -> Self:
+    def around(
+        cls, directory: Path, manifest_path: Path | None, instance: str | None = None, per_user: bool = False
+    ) -> Self:
         problems = Problems()
-        return cls(load_project(find_root(directory), problems), problems, manifest_path)
+        return cls(load_project(find_root(directory), problems, instance, per_user), problems, manifest_path)
 
     @cached_property
     def dbt(self) -> DbtProject | None:
@@ -58,7 +63,16 @@ class Workspace:
             raise DpbError([*self.problems.found, *error.problems]) from None
 
     def plan(self) -> Plan:
-        return make_plan(self.project, self.manifest(), self.problems, self.dbt and self.dbt.work_folder)
+        if self.dbt:
+            check_targets(self.project, self.dbt, self.problems)
+        manifest, cache = self.manifest(), self.dbt and self.dbt.work_folder
+        plan, variants = make_plan(self.project, manifest, self.problems, cache), dict[str | None, Plan]()
+        for name in (None, *self.project.instances) if differ_in_dbt_files(self.project) else ():
+            with suppress(DpbError):  # its mistakes are reported when it is asked for
+                variants[name] = make_plan(
+                    load_project(self.project.root, Problems(), name), manifest, Problems(), cache
+                )
+        return plan._replace(variants=variants)
 
     def show_warnings(self) -> None:
         for problem in sorted(self.problems.found):

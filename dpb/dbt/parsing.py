@@ -10,7 +10,7 @@ from pathlib import Path
 
 from dpb.dbt.fingerprint import fingerprint
 from dpb.dbt.manifest import Manifest, read_manifest
-from dpb.dbt.project import DbtProject, program_settings
+from dpb.dbt.project import DbtProject
 from dpb.errors import Position, failure
 from dpb.runtime import product
 from dpb.runtime.dbt_program import DbtExit, call_dbt, find_dbt
@@ -65,7 +65,7 @@ def parse(dbt: DbtProject, settings: DbtSettings, sources: str | None, manifest:
             return None
 
     on_disk = dbt.sources_file.read_text("utf-8", "replace") if dbt.sources_file.exists() else None
-    program, linked = program_settings(settings, {}), dbt.work_folder / "linked"
+    program, linked = dbt.program(settings), dbt.work_folder / "linked"
     failed = attempt(program) if on_disk == sources else None
     if on_disk != sources or (failed and "/dpb/" in failed.last_lines):  # a generated test may be stale
         try:

@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import yaml
 
 from dpb.errors import Position, failure
 from dpb.runtime import product
+from dpb.runtime.dbt_profile import with_profile
 from dpb.spec.project import Project
 from dpb.spec.settings import DbtSettings
 from dpb.spec.yaml_tree import explain
@@ -32,6 +34,9 @@ class DbtProject(NamedTuple):
     target_path: Path
     packages_path: Path
     profile: str
+    instance: str | None = None
+    prefix: str = ""
+    warehouse: str = "postgres"
 
     def label(self, path: str | Path) -> str:
         """A path of the dbt project, from the root of the repo."""
@@ -61,15 +66,26 @@ class DbtProject(NamedTuple):
         beside = self.folder / "profiles.yml"
         return beside if beside.exists() else Path.home() / ".dbt" / "profiles.yml"
 
-    def target(self, settings: DbtSettings) -> dict[str, Any]:
-        """The profile's output that dbt would use."""
+    def program(self, settings: DbtSettings) -> product.DbtSettings:
+        """For `dbt parse`, which connects to nothing."""
+        program = program_settings(settings, instance_environment(self.instance, self.prefix))
+        if settings.profile != "connection":
+            return program
+        output = {"type": self.warehouse, "schema": f"{self.prefix}{settings.schema}"}
+        nowhere = {"host": "", "port": 5432, "user": "", "password": "", "dbname": "warehouse"}
+        return with_profile(program, output | (nowhere if self.warehouse == "postgres" else {}))
+
+    def target(self, settings: DbtSettings, keys: Collection[str] | None = None) -> dict[str, Any]:
+        """The profile's output that dbt would use, or some keys of it."""
         path = self.profiles_file(settings)
         at = Position(self.label(path) if path.is_relative_to(self.root) else str(path))
         try:
             profile = read_dbt_yaml(path, at)[self.profile]
             name = settings.target or dbt_variable("TARGET") or rendered(profile.get("target", "default"), at)
             return {
-                key: rendered(value, at, settings.vars) for key, value in profile["outputs"][name].items()
+                key: rendered(value, at, settings.vars, instance_environment(self.instance, self.prefix))
+                for key, value in profile["outputs"][name].items()
+                if keys is None or key in keys
             }
         except (KeyError, TypeError, AttributeError) as error:
             raise failure(f"the profile {self.profile} cannot be read: it lacks {error}", at) from None
@@ -105,7 +121,16 @@ def find_dbt_project(project: Project) -> DbtProject | None:
     target_path = folder / (dbt_variable("TARGET_PATH") or text(file.get("target-path", "target")))
     packages_path = folder / text(file.get("packages-install-path", "dbt_packages"))
     profile = dbt_variable("PROFILE") or text(file.get("profile", ""))
-    return DbtProject(project.root, folder, paths, target_path, packages_path, profile)
+    return DbtProject(
+        project.root,
+        folder,
+        paths,
+        target_path,
+        packages_path,
+        profile,
+        *project.instance[:2],
+        project.settings.warehouse,
+    )
 
 
 def read_dbt_yaml(path: Path, at: Position) -> dict[str, Any]:
@@ -123,7 +148,9 @@ def read_dbt_yaml(path: Path, at: Position) -> dict[str, Any]:
     return file
 
 
-def rendered(value: object, at: Position, variables: dict[str, Any] | None = None) -> Any:
+def rendered(
+    value: object, at: Position, variables: dict[str, Any] | None = None, env: Mapping[str, str] = {}
+) -> Any:
     if not isinstance(value, str) or ("{{" not in value and "{%" not in value):
         return value
     import jinja2.sandbox
@@ -141,10 +168,14 @@ def rendered(value: object, at: Position, variables: dict[str, Any] | None = Non
     try:
         template = jinja.from_string(value)
         return template.render(
-            env_var=lookup(os.environ, "environment variable"), var=lookup(variables or {}, "var")
+            env_var=lookup({**os.environ, **env}, "environment variable"), var=lookup(variables or {}, "var")
         )
     except jinja2.TemplateError as error:
         raise failure(f"dpb cannot render a value here: {error}", at) from None
+
+
+def instance_environment(instance: str | None, prefix: str) -> dict[str, str]:
+    return {name: value for name, value in (("DPB_INSTANCE", instance), ("DPB_PREFIX", prefix)) if value}
 
 
 def program_settings(settings: DbtSettings, env: dict[str, str]) -> product.DbtSettings:

@@ -1,6 +1,7 @@
 """What goes into the dbt project: sources for Python tables, a test for each rule, and macros."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import yaml
@@ -35,11 +36,13 @@ def source_entry(source: Source) -> dict[str, object]:
         is_unmasked = f'env_var({python(source.unmasked_variable)}, "")'
         return f"{{{{ {python(unmasked)} if {is_unmasked} else {python(masked)} }}}}"
 
+    prefix = 'env_var("DPB_PREFIX", "")'
+    prefix = f"env_var({python(source.prefix_variable)}, {prefix})" if source.is_port else prefix
     what = "A port" if source.is_port else "The Python tables"
     return {
         "name": source.name,
         "description": f"{what} of the data product {source.product}.",
-        "schema": name(source.schema, source.unmasked("")[0]),
+        "schema": f"{{{{ {prefix} }}}}" + name(source.schema, source.unmasked("")[0]),
         "quoting": {"database": True, "schema": True, "identifier": True},
         "tables": [
             {
@@ -54,6 +57,9 @@ def source_entry(source: Source) -> dict[str, object]:
 
 
 def dbt_files(plan: Plan, dbt: DbtProject) -> dict[Path, str]:
+    """The same for every instance."""
+    variants = plan.variants or {None: plan}
+    plan = next(iter(variants.values()))
     origin = str(plan.project.settings.products_dir)
     folder = dbt.folder / dbt.generated_folder("macro-paths")
     products = {name: package_data(plan, product) for name, product in plan.products.items()}
@@ -65,12 +71,23 @@ def dbt_files(plan: Plan, dbt: DbtProject) -> dict[Path, str]:
     }
     if sources := sources_text(plan.sources.values(), origin):
         files[dbt.sources_file] = sources
-    for product in plan.products.values():
-        for check in product.checks:
+    tests: dict[tuple[str, str], dict[str | None, Check]] = defaultdict(dict)
+    for instance, variant in variants.items():
+        for check in (check for product in variant.products.values() for check in product.checks):
             if check.test:
-                path = dbt.folder / dbt.generated_folder("test-paths") / product.name / f"{check.test}.sql"
-                files[path] = test_text(check, plan.manifest.project_name)
+                tests[check.table.product, check.test][instance] = check
+    for (product, test), checks in tests.items():
+        severities = {name: checks[name].severity if name in checks else "none" for name in variants}
+        path = dbt.folder / dbt.generated_folder("test-paths") / product / f"{test}.sql"
+        files[path] = test_text(next(iter(checks.values())), severities, plan.manifest.project_name)
     return files
+
+
+def by_instance(values: dict[str | None, str]) -> str:
+    """Jinja that picks one of these, which are Jinja too. The first is the default."""
+    default = next(iter(values.values()))
+    others = ", ".join(f"{python(name)}: {value}" for name, value in values.items() if value != default)
+    return f"{{{others}}}.get(env_var('DPB_INSTANCE', ''), {default})" if others else default
 
 
 def package_data(plan: Plan, product: ProductPlan) -> dict[str, object]:
@@ -88,7 +105,7 @@ def package_data(plan: Plan, product: ProductPlan) -> dict[str, object]:
     }
 
 
-def test_text(check: Check, project_name: str) -> str:
+def test_text(check: Check, severities: Mapping[str | None, str], project_name: str) -> str:
     def reference(target: Table | View) -> str:
         table = target.table if isinstance(target, View) else target
         if not (node := table.node):
@@ -109,7 +126,10 @@ def test_text(check: Check, project_name: str) -> str:
     return render(
         "dbt/test.sql",
         header=jinja_text(header("--", check.rule.at.file)),
-        severity="warn" if check.severity == "warning" else "error",
+        enabled=by_instance({name: str(one != "none").lower() for name, one in severities.items()}),
+        severity=by_instance(
+            {name: "'warn'" if one == "warning" else "'error'" for name, one in severities.items()}
+        ),
         group=check.table.node and check.table.node.group,  # or it could not ref a private model
         queries={dialect: query(dialect) for dialect in ("duckdb", "postgres")},
     )

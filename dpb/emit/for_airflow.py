@@ -2,50 +2,113 @@
 
 import re
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
-from dpb.emit.modules import module_values, step_code
+from dpb.emit.lineage import reads_and_writes
+from dpb.emit.modules import deployment, module_values, step_code
+from dpb.emit.own_templates import render_module, runtime_text
 from dpb.emit.python_text import Call, Code, python
-from dpb.emit.shipped import render
+from dpb.plan.caching import cached_tables
 from dpb.plan.model import Plan, ProductPlan, Schedule, Task
 from dpb.plan.names import unused
+from dpb.plan.run_settings import BUILT_IN_RUNTIMES
 from dpb.spec.airflow_arguments import Callback
 from dpb.spec.settings import Settings
 from dpb.spec.shapes import Duration
 
-SDK_NAMES = ("Asset", "AssetAndTimeSchedule", "AssetTriggeredTimetable", "CronTriggerTimetable", "DAG")
+SDK_NAMES = (
+    "Asset",
+    "AssetAndTimeSchedule",
+    "AssetTriggeredTimetable",
+    "CronTriggerTimetable",
+    "DAG",
+    "TaskGroup",
+)
+
+
+class Tasks(NamedTuple):
+    """One product's, as code."""
+
+    deployment: Call
+    operators: dict[str, Call]  # by variable
+    chains: list[list[str]]
 
 
 def airflow_module(plan: Plan, product: ProductPlan, root: str) -> str:
-    taken: set[str] = set()
-    variables = {task.id: unused(re.sub(r"[^A-Za-z0-9]", "_", task.id), taken) for task in product.tasks}
-    dag = Call("DAG", keywords=dag_arguments(product))
-    operators = {variables[task.id]: operator(product, task) for task in product.tasks}
-    used = python([dag, operators[variables["publish_outputs"]]])
-    return render(
+    inside = [plan.products[name] for name in product.upstream if product.spec.settings.upstream == "inline"]
+    values = module_values(plan, [*inside, product], root, "airflow", ["on_airflow"])
+    if product.schedule.cron:
+        for data in (values["data"], *values["inside"].values()):
+            data["cron"] = product.schedule[:2]
+    own = tasks_of(plan, product, values["deployment"])
+    groups, taken = {}, {"dag", "deployment", *map(str.lower, own.operators)}
+    variables = {one.name: unused(f"group_{re.sub(r'[^A-Za-z0-9]', '_', one.name)}", taken) for one in inside}
+    for one in inside:
+        group = Call("TaskGroup", (one.name,), {"default_args": task_arguments(one.spec.settings)})
+        there = deployment(
+            plan, one, f"UPSTREAM[{python(one.name)}]", f"SQL | UPSTREAM_SQL[{python(one.name)}]"
+        )
+        groups[variables[one.name]] = (group, tasks_of(plan, one, there))
+
+    firsts = [name for name, task in zip(own.operators, product.tasks, strict=True) if not task.after]
+    edges = [
+        [variables[producer], variables.get(one.name) or python([Code(name) for name in firsts], 8, 30)]
+        for one in ([*inside, product] if inside else ())
+        for producer in nearest_producers(plan, one)
+    ]
+    dag = Call("DAG", keywords=dag_arguments(plan, product, inside))
+    used = python([dag, own.operators["publish_outputs"]]) + "Asset(TaskGroup(" * bool(inside)
+    runtimes = {
+        task.settings.runtime
+        for one in (*inside, product)
+        for task in one.tasks
+        if task.step == "build_table"
+    }
+    return render_module(
+        plan.project,
         "airflow.py",
-        **module_values(plan, product, root, "airflow", ["on_airflow"]),
+        **values,
         airflow_names=[name for name in SDK_NAMES if f"{name}(" in used],
         dag=dag,
-        operators=operators,
-        chains=chains(product.tasks, variables),
+        groups=groups,
+        own=own,
+        edges=edges,
+        own_runtimes=[
+            runtime_text(plan.project, name) for name in sorted(runtimes.difference(BUILT_IN_RUNTIMES))
+        ],
     )
 
 
-def dag_arguments(product: ProductPlan) -> dict[str, Any]:
+def tasks_of(plan: Plan, product: ProductPlan, its_deployment: Call) -> Tasks:
+    taken: set[str] = set()
+    variables = {task.id: unused(re.sub(r"[^A-Za-z0-9]", "_", task.id), taken) for task in product.tasks}
+    operators = {variables[task.id]: operator(plan, product, task) for task in product.tasks}
+    return Tasks(its_deployment, operators, chains(product.tasks, variables))
+
+
+def nearest_producers(plan: Plan, product: ProductPlan) -> list[str]:
+    """But for those that another of them waits for already."""
+    producers = {one.port.product for one in product.inputs.values()}
+    return sorted(producers.difference(*(plan.products[name].upstream for name in producers)))
+
+
+def dag_arguments(plan: Plan, product: ProductPlan, inside: list[ProductPlan]) -> dict[str, Any]:
     settings, file = product.spec.settings, product.spec.file
     given = as_code(settings.airflow.dag, settings)
     tags, params = given.pop("tags", None) or [], given.pop("params", None)
+    prefix, with_cache = plan.project.instance.prefix, any(map(cached_tables, (product, *inside)))
     owner = {"owner": file.owner} if file.owner else {}
     return {
-        "dag_id": product.name,
+        "dag_id": prefix + product.name,
         **({"description": file.description.strip().partition("\n")[0]} if file.description else {}),
         "doc_md": Code("__doc__"),
         "tags": list(dict.fromkeys(["datapatchbay", *tags])),
-        "schedule": timetable(product.schedule),
+        "schedule": timetable(product.schedule, prefix),
         "catchup": False,
         "max_active_runs": 1,
-        "params": Code("run_parameters()" + (f" | {python(params)}" if params else "")),
+        "params": Code(
+            f"run_parameters({'with_cache=True' * with_cache})" + (f" | {python(params)}" if params else "")
+        ),
         **given,
         "default_args": owner | task_arguments(settings) | (given.get("default_args") or {}),
     }
@@ -72,7 +135,7 @@ def as_code(value: Any, settings: Settings) -> Any:
     return [as_code(one, settings) for one in value] if isinstance(value, list) else value
 
 
-def timetable(schedule: Schedule) -> Call | None:
+def timetable(schedule: Schedule, prefix: str) -> Call | None:
     cron = (
         Call("CronTriggerTimetable", (schedule.cron,), {"timezone": schedule.timezone})
         if schedule.cron
@@ -80,30 +143,30 @@ def timetable(schedule: Schedule) -> Call | None:
     )
     if not schedule.ports:
         return cron
-    assets = Code(schedule.ports.written(lambda port: f"Asset({python(port)})"))
+    assets = Code(schedule.ports.written(lambda port: f"Asset({python(prefix + port)})"))
     if cron:
         return Call("AssetAndTimeSchedule", keywords={"timetable": cron, "assets": assets})
     # Batched, so that several updates during one run lead to one more run, not one each.
     return Call("AssetTriggeredTimetable", keywords={"assets": assets, "batch_asset_events": True})
 
 
-def operator(product: ProductPlan, task: Task) -> Call:
-    if task.step == "publish_outputs":
-        outlets = [Call("Asset", (port,)) for port in product.ports]
-        return Call("PublishOutputsOperator", keywords={"task_id": task.id, "outlets": outlets})
-    defaults = task_arguments(product.spec.settings)
+def operator(plan: Plan, product: ProductPlan, task: Task) -> Call:
+    defaults, code = task_arguments(product.spec.settings), step_code(task, "airflow")
     own = {
         key: one
         for key, one in task_arguments(task.settings).items()
         if key not in defaults or defaults[key] != one
     }
-    code = step_code(task, "airflow")
+    for side, names in zip(("inlets", "outlets"), reads_and_writes(plan, product, task), strict=True):
+        own |= {side: Call("tables", (Code("deployment"), *names))} if names else {}
+    given = {"task_id": task.id, "deployment": Code("deployment")}
     if code.module.endswith("_operator"):
-        return Call(code.name, keywords={"task_id": task.id, "deployment": Code("deployment")} | own)
-    return Call(
-        "StepOperator",
-        keywords={"task_id": task.id, "step": Code(code.name), "deployment": Code("deployment")} | own,
-    )
+        return Call(code.name, keywords=given | own)
+    if task.step != "publish_outputs":
+        return Call("StepOperator", keywords=given | {"step": Code(code.name)} | own)
+    assets = [Call("Asset", (plan.project.instance.prefix + port,)) for port in product.ports]
+    own["outlets"] = assets + ([Code(f"*{python(own['outlets'], 16)}")] if "outlets" in own else [])
+    return Call("PublishOutputsOperator", keywords=given | {"step": Code(code.name)} | own)
 
 
 def chains(tasks: tuple[Task, ...], variables: dict[str, str]) -> list[list[str]]:

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from graphlib import TopologicalSorter
 
 from dpb.emit.modules import module_values, step_code, tries
+from dpb.emit.own_templates import render_module
 from dpb.emit.python_text import Call, Code, python
-from dpb.emit.shipped import render
 from dpb.plan.model import Check, DbtStage, Plan, ProductPlan, Table, Task, View
 from dpb.plan.names import unused
 
@@ -21,14 +21,17 @@ def dagster_module(plan: Plan, product: ProductPlan, root: str) -> str:
     # With no views to make, the ports are still assets, and the last task is theirs.
     has_own_task = any(task.id == "apply_access" for task in product.tasks)
     tasks = product.tasks if product.ports and not has_own_task else product.tasks[:-1]
-    triggers = triggers_of(product) if tasks else None
+    triggers = triggers_of(product, assets) if tasks else None
     modules = ["on_dagster", "dagster_triggers"] if triggers else ["on_dagster"]
-    return render(
+    inline = product.upstream if product.spec.settings.upstream == "inline" else ()
+    return render_module(
+        plan.project,
         "dagster.py",
-        **module_values(plan, product, root, "dagster", modules),
+        **module_values(plan, [product], root, "dagster", modules),
         name=assets.name,
         tasks=[assets.task(task) for task in tasks],
         triggers=triggers,
+        inline=[assets.prefixed(name) for name in inline],
     )
 
 
@@ -40,31 +43,35 @@ def dagster_name(name: str) -> str:
     return f"{plain}_" if plain in RESERVED else plain
 
 
-def triggers_of(product: ProductPlan) -> Call | None:
+def triggers_of(product: ProductPlan, assets: "Assets") -> Call | None:
     cron, timezone, ports = product.schedule
     if not cron and not ports:
         return None
     # Joined by & and |, every port is looked at, and so every update is used up.
-    condition = ports and ports.written(lambda port: f"updated({python(dagster_name(port))})")
+    condition = ports and ports.written(lambda port: f"updated({python(assets.prefixed(port))})")
     when = {"cron": cron, "timezone": timezone, "ports": condition and Code(f"lambda updated: {condition}")}
-    return Call("product_triggers", (dagster_name(product.name),), when)
+    return Call("product_triggers", (assets.name,), when)
 
 
 class Assets:
     def __init__(self, plan: Plan, product: ProductPlan) -> None:
-        self.product, self.name = product, dagster_name(product.name)
+        self.product, self.prefix = product, plan.project.instance.prefix
+        self.name = self.prefixed(product.name)
         project = plan.manifest.project_name
         self.rules_by_test = {f"test.{project}.{rule.test}": rule for rule in product.checks if rule.test}
         # Dagster joins a key's parts with `_`, so a table may clash with `<table>_<check>`, or with a port
         # called `<product>_<table>`, which would lose an edge. Names that need no change choose first.
-        ports, prefix = [dagster_name(port).lower() for port in product.inputs], f"{self.name}_".lower()
+        ports, prefix = [self.prefixed(port).lower() for port in product.inputs], f"{self.name}_".lower()
         self.taken = {port.removeprefix(prefix) for port in ports if port.startswith(prefix)}
         names = sorted(product.tables, key=lambda name: dagster_name(name) != name)
         self.table_names = {name: unused(dagster_name(name), self.taken) for name in names}
 
+    def prefixed(self, name: str) -> str:
+        return dagster_name(self.prefix + name)
+
     def key(self, target: Table | View) -> str:
         if isinstance(target, View):
-            return dagster_name(target.port)
+            return self.prefixed(target.port)
         return f"{self.name}/{self.table_names[target.name]}"
 
     def keys(self, targets: Iterable[Table | View]) -> list[str]:
@@ -74,7 +81,13 @@ class Assets:
         subject = task.table and self.table_names[task.table.name]
         op = f"{self.name}__{task.id.partition('_')[0]}_{subject}" if subject else f"{self.name}__{task.id}"
         others = [rule.to for rule in task.checks if rule.to and rule.to != rule.table]
-        parts = {"assets": self.assets(task), "checks": self.checks(task), "reads": self.keys(others)}
+        nodes = task.stage and {self.key(table): table.id for table in task.stage.tables}
+        parts = {
+            "assets": self.assets(task),
+            "nodes": nodes,
+            "checks": self.checks(task),
+            "reads": self.keys(others),
+        }
         options = parts | tries(task.settings)
         step = Code(step_code(task, "dagster").name)
         return Call("DagsterTask", (task.id, op, step), {key: one for key, one in options.items() if one})
@@ -84,12 +97,12 @@ class Assets:
         if task.step == "audit_table":
             return None
         if task.table:
-            return {self.key(task.table): [*self.keys(task.needs), *map(dagster_name, self.product.inputs)]}
+            return {self.key(task.table): [*self.keys(task.needs), *map(self.prefixed, self.product.inputs)]}
         if task.stage:
             return self.stage_assets(task.id, task.stage)
         tests_only = [one for one in self.product.tasks if one.stage and not one.stage.tables]
         every = self.keys(self.product.tables.values()) + [f"{self.name}/_{one.id}" for one in tests_only]
-        return {dagster_name(port): every for port in self.product.ports}
+        return {self.prefixed(port): every for port in self.product.ports}
 
     def stage_assets(self, task: str, stage: DbtStage) -> dict[str, list[str]]:
         if not stage.tables:  # only tests, which need something to stand for them

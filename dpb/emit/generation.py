@@ -1,6 +1,7 @@
 """All the files of a plan, and the places in which dpb's earlier files may lie."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,9 +10,13 @@ from dpb.emit.dbt_files import dbt_files
 from dpb.emit.for_airflow import airflow_module
 from dpb.emit.for_dagster import dagster_module
 from dpb.emit.for_local import local_module
-from dpb.emit.writer import Changes, changes
+from dpb.emit.modules import FOR_INSTANCE
+from dpb.emit.python_text import python
+from dpb.emit.writer import Changes, changes, is_ours
+from dpb.errors import Position, Problems
 from dpb.plan.model import Plan, ProductPlan
 
+DAG_ID = re.compile(r'^ +dag_id=(".*"),$', re.MULTILINE)
 ORCHESTRATORS: dict[str, Callable[[Plan, ProductPlan, str], str]] = {
     "airflow": airflow_module,
     "dagster": dagster_module,
@@ -27,10 +32,35 @@ def pending_changes(plan: Plan, dbt: DbtProject | None, output: Path | None) -> 
         for kind in ("model-paths", "test-paths", "macro-paths"):
             earlier += (dbt.folder / dbt.generated_folder(kind)).rglob("*.*") if dbt.paths[kind] else ()
     if output:
+        folder, output = output, output / (plan.project.instance.name or "")
         module = ORCHESTRATORS[plan.project.settings.orchestrator]
         root = os.path.relpath(plan.project.root, output.resolve())
         files |= {
             output / f"{name}.py": module(plan, product, root) for name, product in plan.products.items()
         }
         earlier += output.glob("*.py")
+        earlier += files_of_others(plan, folder, output)
     return changes(plan.project.root, files, earlier)
+
+
+def files_of_others(plan: Plan, folder: Path, ours: Path) -> list[Path]:
+    """Returns those of instances that are gone. Raises if one that is left has a DAG id of ours."""
+    project, gone, problems = plan.project, [], Problems()
+    dag_ids = {python(project.instance.prefix + name) for name in plan.products}
+    for path in [*folder.glob("*.py"), *folder.glob("*/*.py")]:
+        text = path.read_text("utf-8", "replace") if path.parent != ours and is_ours(path) else ""
+        is_of_instance = f"{FOR_INSTANCE}{path.parent.name}. " in text.partition("\n")[0]
+        if is_of_instance and path.parent.name not in project.instances:
+            gone.append(path)
+        elif (
+            project.settings.orchestrator == "airflow"
+            and (found := DAG_ID.search(text))
+            and found[1] in dag_ids
+        ):
+            problems.error(
+                Position(os.path.relpath(path, project.root)),
+                f"this file has the DAG id {found[1]}, which {project.instance.name or 'the top level'} "
+                "would have too; give one a prefix or an output_dir of its own, or remove this file",
+            )
+    problems.stop_on_errors()
+    return gone

@@ -1,22 +1,19 @@
 """What every generated module holds, whatever runs it."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
+from dpb.emit.addons import RuntimeName, addons_of
 from dpb.emit.bundle import bundle
 from dpb.emit.product_data import product_data
-from dpb.emit.python_text import Block, triple_quoted
+from dpb.emit.python_text import Block, Call, Code, triple_quoted
 from dpb.emit.shipped import header
 from dpb.emit.sql import audit_statements, own_statement
 from dpb.plan.model import Plan, ProductPlan, Task
+from dpb.plan.run_settings import BUILT_IN_RUNTIMES, runtime_operator
 from dpb.spec.settings import Settings
 
-
-class RuntimeName(NamedTuple):
-    module: str  # in dpb/runtime/
-    name: str
-
-
+FOR_INSTANCE = ", for the instance "
 WAREHOUSES = {
     "duckdb": RuntimeName("in_duckdb", "DuckDB"),
     "postgres": RuntimeName("in_postgres", "Postgres"),
@@ -30,7 +27,8 @@ def step_code(task: Task, orchestrator: str) -> RuntimeName:
     if runtime == "worker":
         return RuntimeName(task.step, f"step_{task.step}")
     if orchestrator == "airflow":
-        return RuntimeName(f"{runtime}_operator", f"{runtime.title()}StepOperator")
+        module = f"{runtime}_operator" if runtime in BUILT_IN_RUNTIMES else "container_operator"
+        return RuntimeName(module, runtime_operator(runtime))
     return RuntimeName(f"{runtime}_client", f"step_build_in_{runtime}")
 
 
@@ -43,19 +41,37 @@ def tries(settings: Settings) -> dict[str, object]:
 
 
 def module_values(
-    plan: Plan, product: ProductPlan, root: str, orchestrator: str, modules: Iterable[str]
+    plan: Plan, products: list[ProductPlan], root: str, orchestrator: str, modules: Iterable[str]
 ) -> dict[str, Any]:
-    """`root` is the repo, from the folder of the file. `modules` are the orchestrator's own."""
-    driver = WAREHOUSES.get(plan.project.settings.warehouse)
-    steps = sorted({step_code(task, orchestrator).module for task in product.tasks} - {"publish_outputs"})
-    return {
-        "header": header("#", product.spec.folder),
-        "docstring": triple_quoted(summary(product)),
-        "data": product_data(plan, product, root, orchestrator),
-        "sql": {name: Block(sql) for name, sql in statements(plan, product).items()} if driver else {},
-        "warehouse": driver.name if driver else None,
-        "runtime": bundle((*modules, *steps, *([driver.module] if driver else []))),
+    """The file is of the last product. `root` is the repo, from its folder."""
+    *inside, product = products
+    driver, instance = WAREHOUSES.get(plan.project.settings.warehouse), plan.project.instance.name
+    needed = {step_code(task, orchestrator).module for one in products for task in one.tasks} - {
+        "publish_outputs"
     }
+    needed |= {addon.module for one in products for addon in addons_of(plan, one).values()}
+    sql = (
+        {name: text for one in products for name, text in own_statements(plan, one).items()} if driver else {}
+    )
+    return {
+        "header": header("#", product.spec.folder + (f"{FOR_INSTANCE}{instance}" if instance else "")),
+        "docstring": triple_quoted(summary(product)),
+        "product": product.name,
+        "instance": instance,
+        "data": product_data(plan, product, root, orchestrator),
+        "inside": {one.name: product_data(plan, one, root, orchestrator) for one in inside},
+        "sql": audit_sql(plan, product) | sql,
+        "inside_sql": {one.name: audit_sql(plan, one) for one in inside},
+        "deployment": deployment(plan, product, "PRODUCT", "SQL"),
+        "runtime": bundle((*modules, *sorted(needed), *([driver.module] if driver else []))),
+    }
+
+
+def deployment(plan: Plan, product: ProductPlan, data: str, sql: str) -> Call:
+    driver = WAREHOUSES.get(plan.project.settings.warehouse)
+    arguments = [Code(data), Code(sql), driver and Code(driver.name), Code("__file__")]
+    addons = {field: Code(addon.name) for field, addon in addons_of(plan, product).items()}
+    return Call("Deployment", (*arguments, *([Call("Addons", keywords=addons)] if addons else [])))
 
 
 def summary(product: ProductPlan) -> str:
@@ -66,17 +82,29 @@ def summary(product: ProductPlan) -> str:
     return "\n\n".join(filter(None, paragraphs)) + "\n"
 
 
-def statements(plan: Plan, product: ProductPlan) -> dict[str, str]:
-    dialect = plan.project.settings.warehouse
-    sql = {
-        f"{check.table.name}: {check.name}: {part}": text
+def audit_sql(plan: Plan, product: ProductPlan) -> dict[str, Block]:
+    return {
+        f"{check.table.name}: {check.name}: {part}": Block(text)
         for task in product.tasks
         for check in task.checks
-        for part, text in audit_statements(check, dialect, len(task.checks)).items()
+        for part, text in audit_statements(check, plan.project.settings.warehouse, len(task.checks)).items()
     }
-    macros = {"create_schema": f"{dialect}_create_schema", "open_records": "", "record_builds": ""}
+
+
+def own_statements(plan: Plan, product: ProductPlan) -> dict[str, Block]:
+    dialect, addons = plan.project.settings.warehouse, addons_of(plan, product)
+    macros = {
+        "create_schema": f"{dialect}_create_schema",
+        "open_records": "",
+        "read_builds": "",
+        "record_builds": "",
+    }
     if product.checked_by:
         macros["record_checks"] = ""
+    if "python_cache" in addons or any(task.stage for task in product.tasks):
+        macros["signature"] = f"{dialect}_signature"
+    if "claim_tables" in addons:
+        macros["labels"] = f"{dialect}_labels"
     if product.ports:
         macros |= {"unpassed_builds": "", "record_publisher": "", "publish": f"{dialect}_publish"}
-    return sql | {name: own_statement(macro or name) for name, macro in macros.items()}
+    return {name: Block(own_statement(macro or name)) for name, macro in macros.items()}

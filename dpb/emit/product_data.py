@@ -3,38 +3,45 @@
 import posixpath
 from typing import Any
 
-from dpb.dbt.project import program_settings
+from dpb.dbt.project import instance_environment, program_settings
+from dpb.plan.caching import cached_tables, reading_outside, reads_outside
 from dpb.plan.containers import container_options
 from dpb.plan.model import Check, DbtStage, Plan, Port, ProductPlan, Task, View
 from dpb.plan.names import dpb_schema, private_schema
+from dpb.plan.other_instances import lenders
 from dpb.plan.pii import view_pii
-from dpb.plan.sources import unmasking_environment
 from dpb.runtime import product as runtime
 
 
 def product_data(plan: Plan, product: ProductPlan, root: str, orchestrator: str) -> runtime.Product:
-    unmasked = [name for name, one in product.inputs.items() if product.name in one.port.spec.pii_products]
-    settings = product.spec.settings
+    settings, (instance, prefix, _) = product.spec.settings, plan.project.instance
+    views = [
+        view for one in product.inputs.values() for view in one.port.views if settings.warehouse != "other"
+    ]
+    cached, others = [table.name for table in cached_tables(product)], lenders(plan.project, product.spec)
     data: dict[str, Any] = {
         "name": product.name,
+        "prefix": prefix,
+        **without_empty(
+            instance=instance, project=plan.manifest.project_name, folder=cached and product.spec.folder
+        ),
         "root": root,
         "connection": settings.connection,
-        "private_schema": private_schema(product.name),
-        "dpb_schema": dpb_schema(product.name),
-        "inputs": {
-            view.label: location(plan, view, name in unmasked)
-            for name, one in product.inputs.items()
-            for view in one.port.views
-            if settings.warehouse != "other"
-        },
+        "private_schema": prefix + private_schema(product.name),
+        "dpb_schema": prefix + dpb_schema(product.name),
+        "inputs": {view.label: location(plan, product, view, others) for view in views},
         "checked_by": product.checked_by,
         **pii_data(plan, product),
+        **without_empty(macros=settings.macros, cached=cached),
     }
     if any(task.stage for task in product.tasks):
-        env = unmasking_environment(plan.sources.values(), unmasked)
-        data["dbt"] = program_settings(settings.dbt, env)
+        dbt = settings.dbt
+        output = dbt.profile == "connection" and {"schema": f"{prefix}{dbt.schema}", "threads": dbt.threads}
+        data["dbt"] = program_settings(dbt, instance_environment(instance, prefix)) | without_empty(
+            templated_vars=dbt.templated_vars, artifacts=dbt.artifacts, output=output
+        )
     data["tasks"] = {
-        task.id: spec for task in product.tasks if (spec := task_spec(product, task, orchestrator))
+        task.id: spec for task in product.tasks if (spec := task_spec(product, task, orchestrator, prefix))
     }
     return runtime.Product(**data)  # type: ignore[typeddict-item, no-any-return]
 
@@ -47,19 +54,35 @@ def pii_data(plan: Plan, product: ProductPlan) -> dict[str, Any]:
     }
 
 
-def location(plan: Plan, view: View, unmasked: bool) -> runtime.Location:
-    if unmasked:
-        return {
-            "schema": dpb_schema(view.table.product),
-            "name": view.copy,
-            "pii": sorted(view_pii(view, plan.pii)),
+def location(plan: Plan, reader: ProductPlan, view: View, other_prefixes: list[str]) -> runtime.Location:
+    source = plan.sources.get(view.port)
+    source = source if source and source.is_port else None
+
+    def masked(prefix: str, dbt_env: object = None) -> runtime.Location:
+        place: runtime.Location = {
+            "schema": prefix + view.port,
+            "name": view.name,
+            "port": prefix + view.port,
         }
-    return {"schema": view.port, "name": view.name}
+        place.update(without_empty(is_live=view.commit == "live", dbt_env=dbt_env))
+        return place
+
+    prefix = plan.project.instance.prefix
+    place = masked(prefix)
+    if reader.name in reader.inputs[view.port].port.spec.pii_products:
+        place = masked(prefix, source and {source.unmasked_variable: "1"})
+        place["schema"], place["name"] = prefix + dpb_schema(view.table.product), view.copy
+        place["pii"] = sorted(view_pii(view, plan.pii))
+    if other_prefixes:
+        place["otherwise"] = [
+            masked(other, source and {source.prefix_variable: other}) for other in other_prefixes
+        ]
+    return place
 
 
-def task_spec(product: ProductPlan, task: Task, orchestrator: str) -> object:
+def task_spec(product: ProductPlan, task: Task, orchestrator: str, prefix: str) -> object:
     if task.stage:
-        return dbt_spec(task.stage)
+        return dbt_spec(task.stage) | reuse_spec(product, task.stage)
     if task.table and task.checks:
         return runtime.AuditSpec(table=task.table.name, rules=[rule_spec(check) for check in task.checks])
     if task.table and (build := task.table.build):
@@ -74,10 +97,14 @@ def task_spec(product: ProductPlan, task: Task, orchestrator: str) -> object:
         )
         columns = task.table.spec.file.columns if task.table.spec else ()
         spec.update(without_empty(types={column.name: column.type for column in columns if column.type}))
+        spec.update(without_empty(templated_params=build.templated_params, attrs=task.settings.attrs))
+        if task.settings.cache:
+            fingerprint = build.fingerprint and posixpath.join(product.spec.folder, build.fingerprint)
+            spec.update(without_empty(fingerprint=fingerprint, reads_outside=reads_outside(product, build)))
         if task.settings.runtime != "worker":  # whose working directory is the product's folder
             spec |= {"file": file, "container": container_options(task.table, orchestrator)}
         return spec
-    return access_spec(product) if task.step == "apply_access" else None
+    return access_spec(product, prefix) if task.step == "apply_access" else None
 
 
 def without_empty(**entries: object) -> Any:
@@ -111,12 +138,23 @@ def dbt_spec(stage: DbtStage) -> runtime.DbtSpec:
     return spec
 
 
-def access_spec(product: ProductPlan) -> runtime.AccessSpec:
-    return {"tables": list(product.tables), "ports": [port_spec(port) for port in product.ports.values()]}
+def reuse_spec(product: ProductPlan, stage: DbtStage) -> Any:
+    links = {
+        key: one.label if isinstance(one, View) else one.name for key, one in sorted(stage.links.items())
+    }
+    is_cached = any(table.settings.cache for table in stage.tables)
+    return without_empty(links=links, reading_outside=is_cached and reading_outside(stage))
 
 
-def port_spec(port: Port) -> runtime.Port:
-    spec: runtime.Port = {"name": port.name, "views": [view_spec(view) for view in port.views]}
+def access_spec(product: ProductPlan, prefix: str = "") -> runtime.AccessSpec:
+    return {
+        "tables": list(product.tables),
+        "ports": [port_spec(port, prefix) for port in product.ports.values()],
+    }
+
+
+def port_spec(port: Port, prefix: str) -> runtime.Port:
+    spec: runtime.Port = {"name": prefix + port.name, "views": [view_spec(view) for view in port.views]}
     spec.update(
         without_empty(
             readers=port.readers,

@@ -1,5 +1,6 @@
 """The folders that ship with dpb, and Jinja over them."""
 
+import textwrap
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,8 @@ def environment(writes_jinja: bool) -> jinja2.Environment:
         trim_blocks=True,
         auto_reload=False,
     )
-    jinja.filters["python"] = python
+    jinja.filters |= {"python": python, "dedent": textwrap.dedent}
+    jinja.filters["line"] = lambda text: text.rstrip() + "\n" if text.strip() else ""
     return jinja
 
 

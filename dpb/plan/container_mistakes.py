@@ -46,7 +46,7 @@ def check_containers(product: ProductPlan, orchestrator: str, problems: Problems
         if not table.build or table.settings.runtime == "worker":
             continue
         runtime = table.settings.runtime
-        if not table.settings.image:
+        if runtime in CLIENT_KEYS and not table.settings.image:
             problems.error(
                 table.settings.line_of("runtime"), f"runtime: {runtime} needs an image, for {table.name}"
             )
@@ -55,6 +55,13 @@ def check_containers(product: ProductPlan, orchestrator: str, problems: Problems
                 table.build.line_of("params"),
                 f"a container takes at most {MAX_PARAMS_BYTES:,} bytes of params",
             )
+        if runtime not in CLIENT_KEYS:  # the user's own, which takes what it likes
+            if orchestrator != "airflow":
+                problems.error(
+                    runtime.at,
+                    f"the runtime {runtime} is an Airflow operator, so not for {orchestrator}",
+                )
+            continue
         given = {key: argument(key, one) for key, one in table.settings.container.items() if one is not None}
         for key, value in given.items():
             if mistake := key_mistake(key, runtime, orchestrator) or value_mistake(key, value, orchestrator):

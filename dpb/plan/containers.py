@@ -23,6 +23,8 @@ LISTS_OF_MAPPINGS = {
 
 def container_options(table: Table, orchestrator: str) -> dict[str, Any]:
     settings = table.settings
+    if settings.runtime not in ("docker", "kubernetes"):
+        return dict(settings.container) | ({"image": settings.image} if settings.image else {})
     given = {key: argument(key, value) for key, value in settings.container.items() if value is not None}
     given["image"] = settings.image
     if orchestrator == "airflow":

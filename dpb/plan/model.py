@@ -102,6 +102,7 @@ class DbtStage(NamedTuple):
     tests_elsewhere: tuple[str, ...]
     has_stray_tests: bool
     ports: dict[str, View]
+    links: dict[str, Table | View]  # what stands behind each ref or source that leaves the stage
     upstream_of_ports: tuple[str, ...]
     marks: dict[str, Marks]
     traced: Mapping[str, str] = {}  # models and macros that PII was traced through -> their checksums
@@ -147,6 +148,9 @@ class Plan(NamedTuple):
     products: dict[str, ProductPlan]  # producers first
     sources: dict[str, Source]
     pii: dict[str, dict[str, Mark]]  # table id -> lower-case name -> why
+    variants: Mapping[
+        str | None, "Plan"
+    ] = {}  # by instance, if they differ in what goes into the dbt project
 
     @property
     def ports(self) -> dict[str, Port]:

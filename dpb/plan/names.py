@@ -61,7 +61,7 @@ def check_names(project: Project, problems: Problems) -> None:
     schemas = dict.fromkeys(SCHEMAS_OF_OTHERS, "the warehouse's own")
 
     def claim(schema: str, by: str, at: Position) -> None:
-        check_length(schema, at, project, problems)
+        check_length(project.instance.prefix + schema, at, project, problems)
         key = as_identifier(schema).lower()
         if key in schemas or key.startswith("pg_"):
             problems.error(

@@ -16,6 +16,7 @@ from dpb.plan.ownership import plan_ownership
 from dpb.plan.pii import check_pii_reads, plan_pii
 from dpb.plan.ports import plan_ports
 from dpb.plan.readers import with_readers
+from dpb.plan.run_settings import check_run_settings
 from dpb.plan.schedule import plan_schedule
 from dpb.plan.stages import Work, plan_stages, stage_numbers
 from dpb.plan.tables import Tables
@@ -54,13 +55,13 @@ def make_plan(project: Project, manifest: Manifest, problems: Problems, cache: P
         work = Work(
             name, spec.settings, by_id, needs, tuple(checks_of[name]), placement.tests[name], own_ports
         )
-        schedule = plan_schedule(spec, inputs.of[name], problems)
+        above = inputs.upstream(name)
+        schedule = plan_schedule(spec, inputs.of[name], (project.products[one] for one in above), problems)
         if not own and not problems.errors:
             problems.warn(spec.at, f"{name} has no tables; add dbt.select, or a table file with a build")
         if (numbers := stage_numbers(work, graph, problems)) is not None:
             stages = plan_stages(work, numbers, graph, inputs, placement)
             tasks, checked_by = plan_tasks(work, stages)
-            above = inputs.upstream(name)
             products[name] = ProductPlan(
                 spec=spec,
                 tables=own,
@@ -78,6 +79,7 @@ def make_plan(project: Project, manifest: Manifest, problems: Problems, cache: P
     check_pii_reads(graph, inputs, placement, checks, pii, problems)
     for product in products.values():
         check_containers(product, project.settings.orchestrator, problems)
+        check_run_settings(project, product, problems)
     plan = Plan(project, manifest, products, graph.python_sources, pii)
     if project.settings.warehouse == "other":
         refuse_on_other_adapters(plan, graph, problems)

@@ -1,6 +1,5 @@
 """The dbt sources through which models read Python tables. They come from the YAML alone."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
 from dpb.plan.names import as_identifier, copy_name, dpb_schema, private_schema
@@ -22,6 +21,11 @@ class Source(NamedTuple):
         """Set for the builds of a port's `pii_products`, since dbt cannot defer a source."""
         return f"DPB_UNMASKED_{as_identifier(self.name).upper()}"
 
+    @property
+    def prefix_variable(self) -> str:
+        """Set where the port is read from another instance."""
+        return f"DPB_PREFIX_{as_identifier(self.name).upper()}"
+
     def unmasked(self, table: str) -> tuple[str, str]:
         return dpb_schema(self.product), copy_name(self.name, table)
 
@@ -39,7 +43,3 @@ def python_sources(project: Project) -> dict[str, Source]:
                 views = {str(entry.as_ or entry.name): own[entry.name] for entry in entries}
                 sources.setdefault(port, Source(str(port), product.name, True, views))
     return sources
-
-
-def unmasking_environment(sources: Collection[Source], unmasked_ports: Collection[str]) -> dict[str, str]:
-    return {one.unmasked_variable: "1" for one in sources if one.is_port and one.name in unmasked_ports}

@@ -90,7 +90,7 @@ def plan_stages(
         upstreams = [graph.upstream(table.id) for table in own]
         nodes = [table.id for table in own] + sorted({key for one in upstreams for key in one.inlined})
         sources = placement.sources[work.name] if number == 1 else []
-        selected, here = {*nodes, *sources}, {test.id for test in placed}
+        inside, selected, here = set(nodes), {*nodes, *sources}, {test.id for test in placed}
 
         by_models = [read for one in upstreams for read in one.reads]
         by_tests = [read for test in placed for read in test.upstream.reads]
@@ -112,6 +112,12 @@ def plan_stages(
             tests_elsewhere=tuple(sorted(nearby - here)),
             has_stray_tests=has_strays,
             ports={key: view for key in refs if (view := inputs.views.get((work.name, key)))},
+            links={
+                read.source or read.table: target
+                for read in by_models + by_tests
+                if (read.source or read.table) not in inside
+                for target in targets([read])
+            },
             upstream_of_ports=tuple(roots),
             marks={key: graph.marks[key] for key in sorted(graph.marked_among([*roots, *nodes]))},
         )

@@ -1,11 +1,12 @@
 """The step `apply_access`: publish the product's ports."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dpb.runtime.builds import open_records
-from dpb.runtime.product import AccessSpec
+from dpb.runtime.builds import Build, open_records, read_builds
+from dpb.runtime.digests import digest_of
+from dpb.runtime.product import AccessSpec, Port, View
 from dpb.runtime.reporting import TaskError, counted, first_line
 from dpb.runtime.run import Run
 from dpb.runtime.warehouse import Session
@@ -13,14 +14,15 @@ from dpb.runtime.warehouse import Session
 
 def step_apply_access(spec: AccessSpec, run: Run) -> None:
     product, warehouse, home = run.product, run.warehouse, run.product["dpb_schema"]
-    request = {
+    request: dict[str, Any] = {
         "mode": "access" if run.options.access_only else "publish",
-        "product": product["name"],
+        "product": product["prefix"] + product["name"],
         "home": home,
         "tables": {table: product["pii"].get(table, []) for table in spec["tables"]},
         "ports": spec["ports"],
         "run_id": run.id,
         "one_run": True,
+        "keep_unchanged": bool(run.addons.has_news),
         "take_over": run.options.take_over,
         "patience": float(os.environ.get("DPB_LOCK_WAIT", 20)),
     }
@@ -29,6 +31,7 @@ def step_apply_access(spec: AccessSpec, run: Run) -> None:
         try:
             if not run.options.access_only:
                 refuse([reason for (reason,) in session.call(run.sql["unpassed_builds"], home, request)])
+                request["ports"] = with_versions(spec["ports"], read_builds(session, run))
             publish(session, run, request)
         except (TaskError, warehouse.error) as error:
             # New masks and revocations must not wait for the rest to be mended.
@@ -42,6 +45,23 @@ def step_apply_access(spec: AccessSpec, run: Run) -> None:
     done = "applied access to" if run.options.access_only else "published"
     for port in spec["ports"]:
         run.log.info(f"{done} {port['name']}: {counted(len(port['views']), 'view')}")
+
+
+def with_versions(ports: Sequence[Port], builds: Mapping[str, Build]) -> list[dict[str, Any]]:
+    """A view's version changes with all that its readers see."""
+
+    def described(port: Port, view: View) -> dict[str, Any]:
+        build = builds[view["table"]]
+        version = build["build_id"] and digest_of(
+            build["build_id"], build["pii"], view, port.get("pii_readers")
+        )
+        return {
+            **view,
+            "version": version,
+            "warnings": [one for some in build["warnings"].values() for one in some],
+        }
+
+    return [{**port, "views": [described(port, view) for view in port["views"]]} for port in ports]
 
 
 def refuse(reasons: list[str]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 
-from dpb.runtime.builds import built_relations, input_relations, open_records, record_checks
+from dpb.runtime.builds import built_relations, input_places, input_relations, open_records, record_checks
 from dpb.runtime.product import AuditSpec, RuleSpec
 from dpb.runtime.reporting import TaskError, counted, first_line
 from dpb.runtime.run import Run
@@ -19,18 +19,20 @@ def step_audit_table(spec: AuditSpec, run: Run) -> dict[str, int | str] | None:
     with run.warehouse.turn(run.product["dpb_schema"], run.task), run.warehouse.session() as session:
         open_records(session, run)
         record_checks(session, run, passed=False)
-        counts, failures = Audit(spec, run, session).counts(), []
+        counts, failures, warnings = Audit(spec, run, session).counts(), list[str](), list[str]()
         for rule in spec["rules"]:
             subject = ".".join(filter(None, (spec["table"], rule.get("column"))))
             title, count = f"{rule['name']} ({rule['rule']} on {subject})", counts[rule["name"]]
             if isinstance(count, str):
                 failures.append(f"{title} could not run: {count}")
             elif count:
-                report = failures.append if rule["severity"] == "error" else run.log.warning
-                report(f"{title} is broken by {counted(count, 'row')}")
+                findings = failures if rule["severity"] == "error" else warnings
+                findings.append(f"{title} is broken by {counted(count, 'row')}")
+        for warning in warnings:
+            run.log.warning(warning)
         if failures:
             raise TaskError("\n  ".join([f"{spec['table']} failed its audit:", *failures]), counts)
-        record_checks(session, run, passed=True)
+        record_checks(session, run, True, {spec["table"]: warnings})
     run.log.info(f"{spec['table']} passed its audit of {counted(len(counts), 'rule')}")
     return counts
 
@@ -38,7 +40,7 @@ def step_audit_table(spec: AuditSpec, run: Run) -> dict[str, int | str] | None:
 class Audit:
     def __init__(self, spec: AuditSpec, run: Run, session: Session) -> None:
         self.table, self.rules, self.run, self.session = spec["table"], spec["rules"], run, session
-        inputs = input_relations(session, run)
+        inputs = input_relations(session, input_places(session, run))
         others = [rule["to"] for rule in self.rules if "to" in rule and rule["to"] not in inputs]
         self.relations = inputs | built_relations(session, run, [self.table, *others])
 

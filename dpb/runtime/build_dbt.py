@@ -1,72 +1,139 @@
 """The step `build_dbt`: one `dbt build` of the product's nodes, tests included."""
 
-import json
-import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
 
-from dpb.runtime.builds import finished_build, input_relations, record_builds, record_checks, start_builds
-from dpb.runtime.dbt_drift import DbtNodes, dbt_drift, tests_left_out
-from dpb.runtime.dbt_program import call_dbt, parse_cache_folder
-from dpb.runtime.dbt_state import write_dbt_state
+from dpb.runtime.builds import (
+    Build,
+    finished_build,
+    input_places,
+    label_records,
+    new_build,
+    open_records,
+    record_builds,
+    record_checks,
+    start_builds,
+)
+from dpb.runtime.dbt_commands import DbtBuild, DbtCommands
+from dpb.runtime.dbt_program import DbtExit
+from dpb.runtime.dbt_resume import Resume
+from dpb.runtime.dbt_state import whole_selection
+from dpb.runtime.dbt_verdict import NodeReports, dbt_failure, dbt_warnings, node_reports, report_text
 from dpb.runtime.pii_marks import pii_marks
-from dpb.runtime.product import DbtSpec
+from dpb.runtime.product import DbtSpec, Location
 from dpb.runtime.reporting import TaskError, counted, first_line
 from dpb.runtime.run import Run
 from dpb.runtime.warehouse import Session
 
 
-class DbtOutcome(NamedTuple):
-    nodes: DbtNodes
-    results: Mapping[str, Mapping[str, Any]]
-    target: Mapping[str, str]
-    failure: str | None
-
-
-def step_build_dbt(spec: DbtSpec, run: Run) -> dict[str, int] | None:
-    """Returns the rows that break each test that the file lists."""
+def step_build_dbt(spec: DbtSpec, run: Run) -> NodeReports | None:
     if run.options.access_only:
         run.log.info("access_only: dbt is not run, so a mark added in dbt needs dpb generate first")
         return None
-    outcome = build_and_record(spec, run) if run.connection else run_dbt_build(spec, run, "", ())
-    results = (outcome.results.get(test, {}) for test in spec.get("tests", ()))
-    counts = {one["unique_id"]: one["failures"] for one in results if one.get("failures") is not None}
-    if outcome.failure:
-        raise TaskError(outcome.failure, counts)
-    return counts
+    if run.connection:
+        reports, failure = build_and_record(spec, run)
+    else:
+        dbt = DbtCommands(spec, run, None, {}, ())
+        if run.addons.check_freshness:
+            run.addons.check_freshness(dbt)
+        build = dbt.build(whole_selection(spec))
+        reports, failure = node_reports(build.results), dbt_failure(spec, build, ())
+    run.log.info(report_text(reports))
+    if failure:
+        raise TaskError(failure, reports)
+    return reports
 
 
-def build_and_record(spec: DbtSpec, run: Run) -> DbtOutcome:
-    warehouse = run.warehouse
+def build_and_record(spec: DbtSpec, run: Run) -> tuple[NodeReports, str | None]:
+    warehouse, addons = run.warehouse, run.addons
     with warehouse.turn(run.product["dpb_schema"], run.task) as lock:
         with warehouse.session() as session:
-            require_ports(spec, run, session)
-            start_builds(session, run, spec["tables"])
-        outcome = run_dbt_build(spec, run, session.database, lock)
-        built = {
-            table: outcome.nodes[node]
-            for table, node in spec["tables"].items()
-            if outcome.results.get(node, {}).get("status") == "success"
-        }
+            open_records(session, run)
+            dbt = DbtCommands(spec, run, session, input_places(session, run), lock)
+            require_ports(spec, run, session, dbt.inputs)
+            resume: Resume = (addons.dbt_cache or Resume)(dbt, session)
+        resume.settle()
+        if resume.kept:
+            run.log.info(f"{len(resume.kept)} of {counted(len(spec['tables']), 'table')} need no building")
+        if not (selection := resume.selection()):
+            with warehouse.session() as session:
+                return record_dbt_build(
+                    resume, session, resume.manifest and DbtBuild(DbtExit(0, ""), resume.manifest, {})
+                )
+
+        for check in filter(None, (addons.claim_tables, addons.check_freshness)):
+            check(dbt)
         with warehouse.session() as session:
-            require_same_database(run, session, outcome.target, built.values())
-            builds = {table: dbt_build(run, table, node, outcome) for table, node in built.items()}
-            record_builds(session, run, builds)
-            if not outcome.failure:
-                record_checks(session, run, passed=True)
-    return outcome
+            start_builds(
+                session, run, [table for table, node in spec["tables"].items() if node not in resume.kept]
+            )
+        build = dbt.build(selection)
+        with warehouse.session() as session:
+            return record_dbt_build(resume, session, build)
 
 
-def dbt_build(run: Run, table: str, node: Mapping[str, Any], outcome: DbtOutcome) -> dict[str, Any]:
-    place, code = (node["schema"], node["alias"]), node["checksum"]["checksum"]
-    marks = pii_marks(node["columns"].values())
-    return finished_build(run, table, place, code, not outcome.failure, marks) | {
+def record_dbt_build(
+    resume: Resume, session: Session, build: DbtBuild | None
+) -> tuple[NodeReports, str | None]:
+    """With no `build`, dbt was not started."""
+    spec, run = resume.spec, resume.run
+    names = {node: table for table, node in spec["tables"].items()}
+    reports = node_reports(build.results if build else {}, resume.kept, resume.earlier_verdicts())
+    failure = dbt_failure(spec, build, resume.kept) if build else None
+    builds, warnings = dict(resume.kept), dbt_warnings(build) if build else {}
+    if build:
+        built = [node for node in names if reports.get(node, {}).get("status") == "success"]
+        require_same_database(
+            run, session, build.manifest.target, (build.manifest.nodes[node] for node in built)
+        )
+        for node in built:
+            builds[node] = dbt_build(build.manifest.nodes[node], build.manifest.target["schema"])
+            builds[node]["warnings"] = {run.task: warnings.get(node, [])}
+            count_rows(session, run, builds[node], reports[node])
+        is_wanted = resume.wants_receipts(bool(failure))
+        receipts = resume.receipts(build, builds, session) if is_wanted else {}
+        for node, made in builds.items():
+            marks = (
+                pii_marks(build.manifest.nodes[node]["columns"].values())
+                if node in build.manifest.nodes
+                else {}
+            )
+            made |= {"receipt": receipts.get(node), "dbt_marks": marks}
+        label_records(
+            session,
+            run,
+            {names[node]: f"{one['schema']}.{one['identifier']}" for node, one in builds.items()},
+        )
+
+    record_builds(
+        session,
+        run,
+        {names[node]: finished_build(run, names[node], one, not failure) for node, one in builds.items()},
+    )
+    if not failure:
+        links = spec.get("links", {})
+        record_checks(
+            session, run, True, {links[node]: found for node, found in warnings.items() if node in links}
+        )
+    return reports, failure
+
+
+def dbt_build(node: Mapping[str, Any], dbt_schema: str) -> Build:
+    return new_build(node["schema"], node["alias"], node["checksum"]["checksum"]) | {
         "database": node["database"],
-        "dbt_schema": outcome.target["schema"],
+        "dbt_schema": dbt_schema,
         "materialized": node["config"]["materialized"],
         "unique_key": node["config"].get("unique_key"),
     }
+
+
+def count_rows(session: Session, run: Run, build: Build, report: dict[str, Any]) -> None:
+    """Where the adapter does not say how many it wrote, as DuckDB's does not."""
+    if report["rows"] is None and build["materialized"] == "table":
+        with suppress(run.warehouse.error):
+            relation = session.relation(build["schema"], build["identifier"])
+            [(report["rows"],)] = session.rows(f"select count(*) from {relation}")
 
 
 def require_same_database(
@@ -84,58 +151,12 @@ def require_same_database(
         )
 
 
-def require_ports(spec: DbtSpec, run: Run, session: Session) -> None:
-    relations = input_relations(session, run)
+def require_ports(spec: DbtSpec, run: Run, session: Session, inputs: Mapping[str, Location]) -> None:
     for name in spec.get("ports", {}).values():
         try:
-            session.columns(relations[name])
+            session.columns(session.relation(inputs[name]["schema"], inputs[name]["name"]))
         except run.warehouse.error as error:
             raise TaskError(
                 f"cannot read the input {name}; run the product that publishes it first (--upstream "
-                f"does). The warehouse says: {first_line(error)}"
+                f"does), or ask to be among its readers. The warehouse says: {first_line(error)}"
             ) from None
-
-
-def run_dbt_build(spec: DbtSpec, run: Run, database: str, lock: Sequence[int]) -> DbtOutcome:
-    settings = run.product["dbt"].copy()
-    settings["vars"] = {**settings["vars"], **run.options.vars}
-    with tempfile.TemporaryDirectory(prefix="dpb-") as folder:
-        work = Path(folder)
-        command = ["build", *write_dbt_state(work / "state", spec, database, run.product["inputs"])]
-        command += ["--full-refresh"] if run.options.full_refresh else []
-        dbt = call_dbt(run.root, settings, command, work, parse_cache_folder(), run.log.info, lock)
-        if not (work / "run_results.json").exists():
-            raise TaskError(f"dbt stopped with exit code {dbt.code}, and no results:\n{dbt.explained()}")
-        manifest = json.loads((work / "manifest.json").read_bytes())
-        ran = json.loads((work / "run_results.json").read_bytes())["results"]
-
-    results = {result["unique_id"]: result for result in ran}
-    nodes: dict[str, Any] = {}
-    for section in ("nodes", "sources", "unit_tests", "functions"):
-        nodes.update(manifest.get(section) or {})
-    target = manifest["macros"].get(f"macro.{manifest['metadata']['project_name']}.dpb_target", {})
-    if not target.get("description"):
-        raise TaskError("the dbt project lacks the files that dpb generates; run dpb generate")
-
-    lines = [f"{node}: {describe_failure(result)}" for node, result in results.items() if is_failure(result)]
-    if lines:
-        lines.insert(0, f"dbt failed on {counted(len(lines), 'node')}:")
-    elif dbt.code:
-        lines = [f"dbt stopped with exit code {dbt.code}:", *dbt.explained().splitlines()]
-    elif unbuilt := [node for node in spec["tables"].values() if node in nodes and node not in results]:
-        lines = ["dbt left out these tables:", *unbuilt]
-    elif untested := list(tests_left_out(spec, nodes, results)):
-        lines = ["these tests did not run; if they are new, run dpb generate:", *untested]
-    if drift := list(dbt_drift(spec, nodes)):
-        lines = ["the dbt project has changed; run dpb generate:", *drift, *lines]
-    return DbtOutcome(nodes, results, json.loads(target["description"]), "\n  ".join(lines) or None)
-
-
-def is_failure(result: Mapping[str, Any]) -> bool:
-    return result["status"] in ("error", "fail", "runtime error", "partial success")
-
-
-def describe_failure(result: Mapping[str, Any]) -> str:
-    if result["status"] == "fail" and result["unique_id"].startswith("test."):
-        return f"broken by {counted(result['failures'], 'row')}"
-    return " ".join((result["message"] or result["status"]).split())[:300]

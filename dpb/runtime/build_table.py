@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from dpb.runtime.product import BuildSpec
-from dpb.runtime.python_table import building
+from dpb.runtime.python_table import build_python_table
 from dpb.runtime.reporting import TaskError, counted
 from dpb.runtime.returned_table import is_table, write_table
 from dpb.runtime.run import Run
@@ -31,9 +31,7 @@ class BuildContext(NamedTuple):
 
 
 def step_build_table(spec: BuildSpec, run: Run, loader: type[TableLoad] | None = None) -> None:
-    if not run.options.access_only:
-        with building(spec, run) as context:
-            call_function(spec, run, context, loader)
+    build_python_table(spec, run, lambda rendered, context: call_function(rendered, run, context, loader))
 
 
 def call_function(
@@ -44,6 +42,10 @@ def call_function(
         if "context" in inspect.signature(function).parameters:
             arguments["context"] = BuildContext(
                 **context, connect=lambda: opened.enter_context(closing(run.warehouse.connect()))
+            )
+        elif prefix := run.product["prefix"]:
+            raise TaskError(
+                f"{spec['function']} takes no context, so it cannot know of the prefix {prefix}; add one"
             )
         returned = function(**arguments)
         if not is_table(returned):

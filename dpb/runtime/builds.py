@@ -1,12 +1,17 @@
 """`_dpb_builds`: where each table was built, by which run, and how far it got."""
 
+import json
+import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from dpb.runtime.product import Marks
+from dpb.runtime.product import Location
+from dpb.runtime.quoting import sql_text
 from dpb.runtime.reporting import TaskError, first_line
 from dpb.runtime.run import Run
 from dpb.runtime.warehouse import Session
+
+Build = dict[str, Any]  # a row, by the names that the SQL `read_builds` gives
 
 
 def create_schema(session: Session, run: Run, schema: str) -> None:
@@ -28,9 +33,33 @@ def open_records(session: Session, run: Run, publishing: Iterable[str] = ()) -> 
         create_schema(session, run, home)
         for (reason,) in session.call(run.sql["open_records"], home, request):
             raise TaskError(f"this run may not touch {run.product['name']}: {reason}")
+        label_records(session, run, {})
 
 
-def record_builds(session: Session, run: Run, builds: Mapping[str, Mapping[str, Any]]) -> None:
+def label_records(session: Session, run: Run, dbt_tables: Mapping[str, str]) -> None:
+    """Say whose records these are, and where dbt builds for them, in a comment that every role can read."""
+    product, home = run.product, run.product["dpb_schema"]
+    old = json.loads(session.comment(home, "_dpb_builds") or "{}")
+    label: dict[str, Any] = {key: product.get(key) for key in ("project", "instance", "prefix")}
+    ours = {table for spec in product["tasks"].values() if "nodes" in spec for table in spec["tables"]}
+    places = {table: place for table, place in old.get("dbt_tables", {}).items() if table in ours}
+    label |= {"product": product["name"], "dbt_tables": places | dict(dbt_tables)}
+    if label != old:
+        session.rows(
+            f"comment on table {session.relation(home, '_dpb_builds')} is {sql_text(json.dumps(label))}"
+        )
+
+
+def read_builds(session: Session, run: Run) -> dict[str, Build]:
+    rows = session.call(run.sql["read_builds"], run.product["dpb_schema"])
+    keys = [column[0] for column in session.cursor.description]
+    builds = [dict(zip(keys, row, strict=True)) for row in rows]
+    for build in builds:
+        build |= {key: json.loads(build[key] or "{}") for key in ("receipt", "warnings", "dbt_marks")}
+    return {build["table_name"]: build for build in builds}
+
+
+def record_builds(session: Session, run: Run, builds: Mapping[str, Build]) -> None:
     if builds:
         rows = {table: {**build, "run_id": run.id} for table, build in builds.items()}
         with session.transaction():
@@ -39,35 +68,40 @@ def record_builds(session: Session, run: Run, builds: Mapping[str, Mapping[str, 
 
 def start_builds(session: Session, run: Run, tables: Iterable[str]) -> None:
     """From here until they pass, nothing publishes these tables."""
-    open_records(session, run)
     record_builds(session, run, {table: {"state": "building"} for table in tables})
     record_checks(session, run, passed=False)
 
 
-def finished_build(
-    run: Run, table: str, place: tuple[str, str], code: str, passed: bool, dbt_marks: Marks
-) -> dict[str, Any]:
-    marks = dbt_marks | run.product["marks"].get(table, {})
+def new_build(schema: str, identifier: str, code: str) -> Build:
+    return {"schema": schema, "identifier": identifier, "code": code, "build_id": uuid.uuid4().hex}
+
+
+def finished_build(run: Run, table: str, build: Build, passed: bool) -> Build:
+    """A new build, or an earlier one that this run keeps."""
+    marks = build.get("dbt_marks", {}) | run.product["marks"].get(table, {})
     marked = {column for column, is_pii in marks.items() if is_pii}
-    return {
+    return build | {
         "state": "passed" if passed and table not in run.product["checked_by"] else "built",
         "checks_passed": 0 if passed else -1,
-        "schema": place[0],
-        "identifier": place[1],
-        "code": code,
         "pii": sorted(marked.union(run.product["pii"].get(table, ()))),
         "marked": sorted(marked),
+        "warnings": {run.task: build.get("warnings", {}).get(run.task, [])},
     }
 
 
-def record_checks(session: Session, run: Run, passed: bool) -> None:
+def record_checks(session: Session, run: Run, passed: bool, warnings: Mapping[str, list[str]] = {}) -> None:
     """For the tables that this task checks, and another built: it has started, or it has passed."""
-    checks = {}
-    for table, tasks in run.product["checked_by"].items():
-        if run.task in tasks:
-            state = "passed" if passed and run.task == tasks[-1] else "built"
-            before = tasks.index(run.task)
-            checks[table] = {"state": state, "run_id": run.id, "before": before, "after": before + passed}
+    checked = {table: tasks for table, tasks in run.product["checked_by"].items() if run.task in tasks}
+    builds, checks = read_builds(session, run) if checked else {}, {}
+    for table in checked.keys() & builds.keys():
+        tasks, before = checked[table], checked[table].index(run.task)
+        checks[table] = {
+            "state": "passed" if passed and run.task == tasks[-1] else "built",
+            "run_id": run.id,
+            "before": before,
+            "after": before + passed,
+            "warnings": builds[table]["warnings"] | {run.task: warnings.get(table, [])},
+        }
     if checks:
         session.call(run.sql["record_checks"], run.product["dpb_schema"], checks)
 
@@ -83,6 +117,10 @@ def built_relations(session: Session, run: Run, tables: Iterable[str]) -> dict[s
         raise TaskError(f"the table {table} is not built; run the tasks before {run.task} first") from None
 
 
-def input_relations(session: Session, run: Run) -> dict[str, str]:
-    inputs = run.product["inputs"]
+def input_places(session: Session, run: Run) -> dict[str, Location]:
+    borrow = run.addons.borrow_inputs
+    return borrow(session, run) if borrow else run.product["inputs"]
+
+
+def input_relations(session: Session, inputs: Mapping[str, Location]) -> dict[str, str]:
     return {name: session.relation(place["schema"], place["name"]) for name, place in inputs.items()}

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from dpb.runtime.product import BuildSpec
-from dpb.runtime.python_table import building
+from dpb.runtime.python_table import build_python_table
 from dpb.runtime.run import Run
 
 CONTAINER_LOADER = """\
@@ -49,6 +49,4 @@ def inert_json(value: object) -> str:
 
 
 def build_in_container(spec: BuildSpec, run: Run, launch: Callable[[list[str]], object]) -> None:
-    if not run.options.access_only:
-        with building(spec, run) as context:
-            launch(container_command(spec, context))
+    build_python_table(spec, run, lambda rendered, context: launch(container_command(rendered, context)))

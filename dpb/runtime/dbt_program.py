@@ -1,6 +1,5 @@
 """Running dbt as a program, with folders of its own."""
 
-import hashlib
 import json
 import os
 import shutil
@@ -14,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from dpb.runtime.digests import digest_of
 from dpb.runtime.processes import dying_with_parent, failing_on_sigterm
 from dpb.runtime.product import DbtSettings
 from dpb.runtime.quoting import jinja_text
@@ -58,22 +58,24 @@ def call_dbt(
     arguments = [find_dbt(root, settings["executable"]), *command, "--project-dir", str(project)]
     arguments += ["--target-path", str(work), "--log-path", str(work), "--log-level-file", "none"]
     arguments += ["--no-use-colors", "--write-json"]
-    if settings["profiles_dir"]:
+    if "profile" in settings:
+        (work / "profiles.yml").write_text(json.dumps(settings["profile"], ensure_ascii=False), "utf-8")
+        arguments += ["--profiles-dir", str(work), "--profile", "dpb"]
+    elif settings["profiles_dir"]:
         arguments += ["--profiles-dir", str(root / Path(settings["profiles_dir"]).expanduser())]
     if settings["target"]:
         arguments += ["--target", settings["target"]]
-    if settings["vars"]:
-        literal = {
-            key: jinja_text(one) if isinstance(one, str) else one for key, one in settings["vars"].items()
-        }
-        arguments += ["--vars", json.dumps(literal, ensure_ascii=False)]
+    literal = {key: jinja_text(one) if isinstance(one, str) else one for key, one in settings["vars"].items()}
+    if variables := settings.get("secret_vars", {}) | literal:
+        arguments += ["--vars", json.dumps(variables, ensure_ascii=False)]
     ours = {f"{prefix}_{flag}" for prefix in ("DBT", "DBT_ENGINE") for flag in DBT_FLAGS_OF_OURS}
     environment = {name: value for name, value in os.environ.items() if name not in ours}
     environment |= settings["env"] | {"DPB_TASK": "1"}  # which keeps the macro dpb.publish idle
 
     # dbt rewrites its cache in place, and the file holds absolute paths: copy it in, rename it back.
-    key = json.dumps([str(project), settings["target"], settings["vars"], settings["env"]], sort_keys=True)
-    saved = cache and cache / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.msgpack"
+    names = {name: value for name, value in settings["env"].items() if name.startswith("DPB_")}
+    key = digest_of(project, settings["target"], settings["vars"], names)
+    saved = cache and cache / f"{key}.msgpack"
     if saved:
         with suppress(OSError):
             shutil.copyfile(saved, work / "partial_parse.msgpack")

@@ -3,28 +3,48 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 from dpb.runtime.product import DbtSpec, Location
 
 
-def write_dbt_state(folder: Path, spec: DbtSpec, database: str, inputs: Mapping[str, Location]) -> list[str]:
-    """Write the state, and return the arguments that use it.
+class DbtSelection(NamedTuple):
+    chosen: list[str]
+    left_out: list[str]  # tests
+    indirect: str  # which other tests dbt is to add
+
+
+def whole_selection(spec: DbtSpec) -> DbtSelection:
+    chosen = [*spec["nodes"], *spec.get("sources", ()), *spec.get("tests", ())]
+    return DbtSelection(chosen, spec.get("tests_elsewhere", []), "buildable")
+
+
+def write_dbt_state(
+    folder: Path, selection: DbtSelection, database: str, ports: Mapping[str, Location]
+) -> list[str]:
+    """Write the state, and return the arguments that use it. `ports` stand in for other products' nodes.
 
     Names and paths select by prefix, and thousands overflow a command line. The results of an "earlier
     run" select by id: what it skipped is built, and what it passed is left out.
     """
     folder.mkdir()
-    statuses = dict.fromkeys([*spec["nodes"], *spec.get("sources", ()), *spec.get("tests", ())], "skipped")
-    statuses |= dict.fromkeys(spec.get("tests_elsewhere", ()), "pass")
+    statuses = dict.fromkeys(selection.chosen, "skipped") | dict.fromkeys(selection.left_out, "pass")
     blank = {"timing": [], "thread_id": "", "execution_time": 0, "adapter_response": {}}
     results = [{"unique_id": node, "status": status, **blank} for node, status in statuses.items()]
     write_dbt_artifact(folder / "run_results.json", "run-results/v5", results=results, elapsed_time=0)
 
-    arguments = ["--state", str(folder), "--select", "result:skipped", "--indirect-selection", "buildable"]
-    if "tests_elsewhere" in spec:
+    arguments = [
+        "--state",
+        str(folder),
+        "--select",
+        "result:skipped",
+        "--indirect-selection",
+        selection.indirect,
+    ]
+    if selection.left_out:
         arguments += ["--exclude", "result:pass"]
-    if "ports" in spec:
-        nodes = {node: stand_in_node(node, database, inputs[name]) for node, name in spec["ports"].items()}
+    if ports:
+        nodes = {node: stand_in_node(node, database, place) for node, place in ports.items()}
         sections = ("sources", "macros", "docs", "exposures", "metrics", "groups", "selectors")
         empty: dict[str, object] = {section: {} for section in (*sections, "disabled", "parent_map")}
         empty |= {section: {} for section in ("child_map", "group_map", "saved_queries", "semantic_models")}

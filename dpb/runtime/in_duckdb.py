@@ -17,9 +17,13 @@ class DuckDBSession(Session):
     def relation(self, *parts: str) -> str:
         return super().relation(self.database, *parts)  # or a schema named like the file is ambiguous
 
-    def comment_sql(self, schema: str, view: str) -> str:
-        place = f"current_database(), {sql_text(schema)}, {sql_text(view)}"
-        return f"select comment from duckdb_views() where (database_name, schema_name, view_name) = ({place})"
+    def comment(self, schema: str, name: str) -> str:
+        place = f"(current_database(), {sql_text(schema)}, {sql_text(name)})"
+        kind = "table" if name == "_dpb_builds" else "view"
+        found = self.rows(
+            f"select comment from duckdb_{kind}s() where (database_name, schema_name, {kind}_name) = {place}"
+        )
+        return "".join(comment or "" for (comment,) in found)
 
 
 class DuckDB(Warehouse):
@@ -79,6 +83,11 @@ class DuckDB(Warehouse):
         with closing(self.connect()) as connection:
             yield DuckDBSession(connection)
 
+    @contextmanager
+    def looking(self) -> Iterator[Session]:
+        with self.turn("", None), self.session() as session:
+            yield session
+
     def turn(self, home: str, task: str | None) -> AbstractContextManager[tuple[int, ...]]:
         return self.locked("writer", f"another task to finish with {self.path.name}")
 
@@ -102,6 +111,9 @@ class DuckDB(Warehouse):
             yield (lock,)
         finally:
             os.close(lock)
+
+    def dbt_output(self, session: Session) -> dict[str, Any]:
+        return {"type": "duckdb", "path": str(self.path)}
 
     def mismatch(
         self,

@@ -13,6 +13,7 @@ WATCH_FOR_LOST_CLIENT = """
 select set_config('client_connection_check_interval', '1s', false)
 where current_setting('client_connection_check_interval', true) is not null
 """
+DBT_SSL_KEYS = ("sslmode", "sslcert", "sslkey", "sslrootcert")
 
 
 class PostgresSession(Session):
@@ -21,12 +22,13 @@ class PostgresSession(Session):
         while self.cursor.nextset():  # on to the result of the last statement
             pass
 
-    def comment_sql(self, schema: str, view: str) -> str:
-        return (
+    def comment(self, schema: str, name: str) -> str:
+        found = self.rows(
             "select obj_description(pg_class.oid, 'pg_class') from pg_class "
             "join pg_namespace on pg_namespace.oid = relnamespace "
-            f"where (nspname, relname) = ({sql_text(schema)}, {sql_text(view)})"
+            f"where (nspname, relname) = ({sql_text(schema)}, {sql_text(name)})"
         )
+        return "".join(comment or "" for (comment,) in found)
 
 
 class Postgres(Warehouse):
@@ -96,6 +98,13 @@ class Postgres(Warehouse):
                     session.rows(f"select pg_advisory_lock{kind}({key})")
             [(self.first_transaction,)] = session.rows("select txid_current() % 4294967296")
             yield ()
+
+    def dbt_output(self, session: Session) -> dict[str, Any]:
+        info = session.cursor.connection.info
+        output = {key: one for key, one in info.get_parameters().items() if key in DBT_SSL_KEYS}
+        output |= {key: getattr(info, key) for key in ("host", "port", "user", "password", "dbname")}
+        [(role,)] = session.rows("select nullif(quote_ident(current_user), quote_ident(session_user))")
+        return {"type": "postgres", **output} | ({"role": role} if role else {})
 
     def mismatch(
         self,

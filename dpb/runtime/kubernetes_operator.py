@@ -6,11 +6,8 @@ from airflow.providers.cncf.kubernetes.operators.pod import KubernetesPodOperato
 from airflow.providers.cncf.kubernetes.secret import Secret
 from airflow.sdk import Context
 
-from dpb.runtime.container_command import build_in_container, container_command
-from dpb.runtime.on_airflow import perform_on_airflow
-from dpb.runtime.product import BuildSpec
-from dpb.runtime.python_table import plain_context
-from dpb.runtime.run import Deployment, Run
+from dpb.runtime.container_operator import ContainerBuild
+from dpb.runtime.run import Deployment
 
 # The arguments for which the operator wants objects, or lists of them.
 KUBERNETES_MODELS = {
@@ -46,19 +43,15 @@ def kubernetes_argument(key: str, value: Any) -> Any:
 
 class KubernetesStepOperator(KubernetesPodOperator):
     def __init__(self, *, task_id: str, deployment: Deployment, **kwargs: Any) -> None:
-        spec = deployment.product["tasks"][task_id]
-        given = {key: kubernetes_argument(key, value) for key, value in spec["container"].items()}
-        command = container_command(spec, plain_context(spec, deployment.product["private_schema"]))
+        build = ContainerBuild(deployment, task_id)
+        given = {key: kubernetes_argument(key, value) for key, value in build.arguments.items()}
         # A deferred task would resume past the step, and its table would never count as built.
-        super().__init__(task_id=task_id, cmds=command, **kwargs | given | {"deferrable": False})
-        self.deployment = deployment
+        super().__init__(task_id=task_id, cmds=build.command, **kwargs | given | {"deferrable": False})
+        self.build = build
 
     def execute(self, context: Context) -> None:
         def launch(command: list[str]) -> None:
             self.cmds = command
             super(KubernetesStepOperator, self).execute(context)
 
-        def step(spec: BuildSpec, run: Run) -> None:
-            build_in_container(spec, run, launch)
-
-        perform_on_airflow(step, self.deployment, self, context)
+        self.build.execute(self, context, launch)

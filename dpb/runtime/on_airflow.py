@@ -2,58 +2,109 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from difflib import get_close_matches
 from typing import Any
 
+from airflow.providers.common.compat.lineage.entities import Table
 from airflow.sdk import BaseHook, BaseOperator, Context, Param
 from airflow.sdk.exceptions import AirflowSkipException
 
-from dpb.runtime.run import Deployment, Options, Run, Step, perform
+from dpb.runtime.options import CACHE_MODES, RUN_PARAMETERS, Options, run_options
+from dpb.runtime.reporting import TaskError
+from dpb.runtime.run import Deployment, Run, Step, perform, step_publish_outputs
 
 
-def run_parameters() -> dict[str, Any]:
+def run_parameters(with_cache: bool = False) -> dict[str, Any]:
     def switch(title: str, description: str) -> Param:
         return Param(False, type="boolean", title=title, description=description)
 
+    def time(title: str, description: str) -> Param:
+        return Param(None, type=["string", "null"], title=title, description=description)
+
+    modes = Param("normal", enum=list(CACHE_MODES), title="Cache mode", description="What may be skipped.")
     return {
         "full_refresh": switch("Full refresh", "Rebuild incremental models from nothing."),
         "vars": Param({}, type=["object", "null"], title="dbt vars", description="For this run only."),
+        "event_time_start": time("Backfill from", "For microbatch models: 2025-01-31, or a time. In UTC."),
+        "event_time_end": time("Backfill until", "The first day or time that is left as it is."),
+        **({"cache_mode": modes} if with_cache else {}),
         "access_only": switch("Access only", "Apply masks, grants and revocations; build nothing."),
         "take_over": switch("Take over", "Publish though another user or dbt schema did last time."),
     }
 
 
-def options_of(context: Context) -> Options:
-    given = context["params"]
-    return Options(**{name: given[name] for name in Options._fields if given.get(name)})
+def options_of(deployment: Deployment, context: Context) -> Options:
+    for name in context["params"].keys() - {*RUN_PARAMETERS, *context["dag"].params}:
+        for meant in get_close_matches(name, RUN_PARAMETERS, n=1, cutoff=0.8):
+            raise TaskError(f"there is no run parameter {name}; did you mean {meant}?")
+    options = run_options(context["params"])
+    if options.event_time or context["dag_run"].run_type != "backfill":
+        return options
+    start = context.get("data_interval_start")
+    end: datetime | None = context.get("data_interval_end")
+    if start and start == end and "cron" in deployment.product:  # a tick stands for the time until the next
+        from croniter import croniter
+
+        cron, timezone = deployment.product["cron"]
+        end = croniter(cron, start.in_timezone(timezone)).get_next(datetime)
+    if not (start and end and start < end):
+        return options
+    interval = {"event_time_start": start.isoformat(), "event_time_end": end.isoformat()}
+    return options._replace(event_time=run_options(interval).event_time)
 
 
-def perform_on_airflow(step: Step, deployment: Deployment, task: BaseOperator, context: Context) -> object:
-    connection = None
-    if warehouse := deployment.warehouse:
-        connection = warehouse.from_hook(BaseHook.get_hook(deployment.product["connection"]), task.log)
-    date, options = context.get("logical_date"), options_of(context)
+def perform_on_airflow(
+    step: Step, deployment: Deployment, task: str, operator: BaseOperator, context: Context
+) -> object:
+    product, log, connection = deployment.product, operator.log, None
+    if (warehouse := deployment.warehouse) and (
+        step is not step_publish_outputs or deployment.addons.has_news
+    ):
+        connection = warehouse.from_hook(BaseHook.get_hook(product["connection"]), log)
+    # Two DAGs that build one product may have runs of the same name.
+    is_inside_another = operator.dag_id != product["prefix"] + product["name"]
+    run_id = f"{operator.dag_id}/" * is_inside_another + context["run_id"]
+    started = context["dag_run"].start_date or context["dag_run"].run_after
+    options = options_of(deployment, context)
     return perform(
-        step, Run(deployment, context["run_id"], task.task_id, date, options, connection, task.log)
+        step,
+        Run(
+            deployment, run_id, task, context.get("logical_date"), options, connection, log, started, context
+        ),
     )
 
 
 class StepOperator(BaseOperator):
     """Runs one step. It has no templated field, so the user's text stays as written."""
 
-    def __init__(self, *, step: Step, deployment: Deployment, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.step, self.deployment = step, deployment
+    def __init__(self, *, task_id: str, step: Step, deployment: Deployment, **kwargs: Any) -> None:
+        super().__init__(task_id=task_id, **kwargs)
+        self.step, self.deployment, self.step_id = step, deployment, task_id
 
     def execute(self, context: Context) -> object:
-        return perform_on_airflow(self.step, self.deployment, self, context)
+        try:
+            return perform_on_airflow(self.step, self.deployment, self.step_id, self, context)
+        except TaskError as error:
+            if error.result:
+                context["ti"].xcom_push("return_value", error.result)
+            self.log.error("%s", error)
+            raise error.with_traceback(None) from error.__cause__  # the message says it all
 
 
-class PublishOutputsOperator(BaseOperator):
+class PublishOutputsOperator(StepOperator):
     """Succeeds, which updates its outlets and so starts the products downstream."""
 
     def execute(self, context: Context) -> None:
-        if options_of(context).access_only:
-            raise AirflowSkipException("access_only: there is no new data to announce")
+        if not super().execute(context):
+            raise AirflowSkipException("there is no new data to announce")
+
+
+def tables(deployment: Deployment, *names: str) -> list[Any]:
+    """For OpenLineage, which drops an asset that has only a name."""
+    places = (name.split(".", 1) for name in names)
+    return [
+        Table(cluster=deployment.product["connection"], database=schema, name=name) for schema, name in places
+    ]
 
 
 def callback(dotted_path: str) -> Callable[..., object]:

@@ -2,15 +2,17 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
+from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 import dagster
 
 from dpb.runtime.from_environment import connection_from_environment
+from dpb.runtime.options import RUN_PARAMETERS, Options, run_options
 from dpb.runtime.processes import failing_after
-from dpb.runtime.reporting import TaskError
-from dpb.runtime.run import Deployment, Options, Run, Step, perform
+from dpb.runtime.reporting import TaskError, listed
+from dpb.runtime.run import Deployment, Run, Step, perform, step_publish_outputs
 
 
 class DagsterCheck(NamedTuple):
@@ -25,6 +27,7 @@ class DagsterTask(NamedTuple):
     op: str
     step: Step
     assets: Mapping[str, Sequence[str]] = {}  # each with what it reads; parents first
+    nodes: Mapping[str, str] = {}  # asset -> its dbt node
     checks: Sequence[DagsterCheck] = ()
     reads: Sequence[str] = ()  # of an audit, which has no asset of its own
     retries: int = 0
@@ -36,27 +39,31 @@ def asset_key(text: str) -> dagster.AssetKey:
     return dagster.AssetKey(text.split("/"))
 
 
+def options_in(tags: Mapping[str, str]) -> Options:
+    given: dict[str, Any] = {}
+    for name, text in tags.items():
+        if name.startswith("dpb/") and name not in ("dpb/trigger", "dpb/triggered"):
+            if (name := name.removeprefix("dpb/")) not in RUN_PARAMETERS or name == "access_only":
+                known = listed(f"dpb/{one}" for one in RUN_PARAMETERS if one != "access_only")
+                raise TaskError(f"there is no run tag dpb/{name}; choose from {known}")
+            given[name] = text
+            with suppress(ValueError):
+                given[name] = json.loads(text)
+    return run_options(given)
+
+
 def perform_on_dagster(task: DagsterTask, deployment: Deployment, context: Any, access_only: bool) -> Any:
-    tags = context.run.tags
-    tick = tags.get("dagster/scheduled_execution_time")
-    options = Options(
-        full_refresh=tags.get("dpb/full_refresh") == "true",
-        vars=json.loads(tags.get("dpb/vars", "{}")),
-        access_only=access_only,
-        take_over=tags.get("dpb/take_over") == "true",
-    )
+    tick = context.run.tags.get("dagster/scheduled_execution_time")
+    options = options_in(context.run.tags)._replace(access_only=access_only)
     run_id = context.run.root_run_id or context.run.run_id  # a re-execution carries the first run on
-    run = Run(
-        deployment,
-        run_id,
-        task.id,
-        datetime.fromisoformat(tick) if tick else None,
-        options,
-        None,
-        context.log,
-    )
+    record = context.instance.get_run_record_by_id(run_id)
+    started = record.create_timestamp if record else datetime.now(UTC)
+    date = datetime.fromisoformat(tick) if tick else None
+    run = Run(deployment, run_id, task.id, date, options, None, context.log, started)
+    run = run._replace(connection=connection_from_environment(run))
     with failing_after(task.timeout):
-        return perform(task.step, run._replace(connection=connection_from_environment(run)))
+        result = perform(task.step, run)
+        return perform(step_publish_outputs, run) if task.id == "apply_access" else result
 
 
 def task_events(task: DagsterTask, deployment: Deployment, context: Any) -> Iterator[Any]:
@@ -68,13 +75,18 @@ def task_events(task: DagsterTask, deployment: Deployment, context: Any) -> Iter
                     f"a port is announced only with its tables; select {table.to_user_string()} too"
                 )
     try:
-        counts, failure = perform_on_dagster(task, deployment, context, access_only=False), None
+        result, failure = perform_on_dagster(task, deployment, context, access_only=False), None
     except TaskError as error:
-        counts, failure = error.result, error
-    if not failure:
-        yield from (dagster.MaterializeResult(asset_key=asset_key(asset)) for asset in task.assets)
+        result, failure = error.result, error
+    reports = result if isinstance(result, dict) else {}
+    for asset in task.assets if not failure and result is not False else ():
+        report = reports.get(task.nodes.get(asset), {})
+        yield dagster.MaterializeResult(asset_key=asset_key(asset), metadata=report)
     for check in task.checks:
-        if (count := (counts or {}).get(check.counted_as)) is not None:
+        count = reports.get(check.counted_as)
+        if isinstance(count, dict):  # dbt's
+            count = count["rows"] if count["status"] in ("pass", "warn", "fail", "kept") else None
+        if count is not None:
             yield dagster.AssetCheckResult(
                 asset_key=asset_key(check.asset),
                 check_name=check.name,
@@ -104,8 +116,14 @@ def task_definition(task: DagsterTask, deployment: Deployment, group: str) -> da
     retries = dagster.RetryPolicy(task.retries, task.retry_delay) if task.retries else None
     if not task.assets:
         return dagster.multi_asset_check(name=task.op, specs=checks, retry_policy=retries)(compute)
+    may_skip = task.id == "apply_access" and bool(deployment.addons.has_news)
     specs = [
-        dagster.AssetSpec(asset_key(asset), deps=[asset_key(parent) for parent in parents], group_name=group)
+        dagster.AssetSpec(
+            asset_key(asset),
+            deps=[asset_key(parent) for parent in parents],
+            group_name=group,
+            skippable=may_skip,
+        )
         for asset, parents in task.assets.items()
     ]
     return dagster.multi_asset(name=task.op, specs=specs, check_specs=checks, retry_policy=retries)(compute)
@@ -122,12 +140,15 @@ def access_only_job(task: DagsterTask, deployment: Deployment, name: str) -> dag
 
 
 def product_definitions(
-    deployment: Deployment, name: str, tasks: Sequence[DagsterTask]
+    deployment: Deployment, name: str, tasks: Sequence[DagsterTask], inline: Sequence[str] = ()
 ) -> dagster.Definitions:
-    """`name` is that of the product's job and of its group of assets."""
+    """`name` is that of the product's job and its group of assets; `inline` are groups that it runs too."""
     assets = [asset_key(asset) for task in tasks for asset in task.assets]
     definitions = {task.id: task_definition(task, deployment, name) for task in tasks}
-    jobs = [dagster.define_asset_job(name, selection=assets, tags={"datapatchbay": name})] if assets else []
+    selection = dagster.AssetSelection.groups(name, *inline) if inline else assets
+    jobs = (
+        [dagster.define_asset_job(name, selection=selection, tags={"datapatchbay": name})] if assets else []
+    )
     return dagster.Definitions(
         assets=[definitions[task.id] for task in tasks if task.assets],
         asset_checks=[definitions[task.id] for task in tasks if not task.assets],

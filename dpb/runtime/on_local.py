@@ -19,9 +19,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dpb.runtime.from_environment import connection_from_environment
+from dpb.runtime.options import CACHE_MODES, Options, run_options
 from dpb.runtime.processes import dying_with_parent, failing_on_sigterm
 from dpb.runtime.reporting import TaskError, listed
-from dpb.runtime.run import Deployment, Options, Run, Step, named_errors, perform
+from dpb.runtime.run import Deployment, Run, Step, named_errors, perform
 
 
 class LocalTask(NamedTuple):
@@ -51,17 +52,26 @@ def run_script(deployment: Deployment, tasks: Mapping[str, LocalTask], arguments
     parser.add_argument("--vars", type=parse_vars, default={}, metavar="YAML", help="vars for dbt")
     parser.add_argument("--access-only", action="store_true", help="apply masks and grants; build nothing")
     parser.add_argument("--take-over", action="store_true", help="publish as a new user or dbt schema")
+    parser.add_argument("--cache-mode", choices=CACHE_MODES, help="what may be skipped, with cache: true")
+    parser.add_argument("--event-time-start", metavar="TIME", help="backfill microbatch models from here")
+    parser.add_argument("--event-time-end", metavar="TIME", help="up to here")
     given = vars(parser.parse_args(arguments))
-    upstream = deployment.product.get("upstream", []) if given.pop("upstream") else []
+    upstream = (
+        deployment.product.get("upstream", []) if given["upstream"] or "inline" in deployment.product else []
+    )
+    try:
+        options = run_options(given)
+    except TaskError as error:
+        parser.error(str(error))
     try:
         for product in upstream:
             script = Path(deployment.file).resolve().with_name(f"{product}.py")
             if not script.is_file():
                 raise TaskError(f"--upstream needs {script.name} beside this script; run dpb generate")
             there = runpy.run_path(str(script))
-            if not there["run_product"](*there["define_tasks"](), Options(**given)):
+            if not there["run_product"](*there["define_tasks"](), options):
                 return 1
-        return 0 if run_product(deployment, tasks, Options(**given)) else 1
+        return 0 if run_product(deployment, tasks, options) else 1
     except (TaskError, KeyboardInterrupt) as error:
         print(f"error: {str(error) or 'interrupted'}", file=sys.stderr)
         return 1
@@ -80,7 +90,7 @@ def run_product(deployment: Deployment, tasks: Mapping[str, LocalTask], options:
     """Run the tasks in order, side by side where the warehouse allows. Say whether all passed."""
     product, log = deployment.product, LocalLog(deployment.product["name"])
     started, now = time.monotonic(), datetime.now(UTC)
-    run = Run(deployment, f"local__{now:%FT%TZ}_{uuid.uuid4().hex[:6]}", "", now, options, None, log)
+    run = Run(deployment, f"local__{now:%FT%TZ}_{uuid.uuid4().hex[:6]}", "", now, options, None, log, now)
     passed: list[str] = []
     with ExitStack() as held:
         try:
@@ -126,6 +136,11 @@ class LocalScheduler:
                         passed.append(attempt.task)
                         order.done(attempt.task)
                         ready += order.get_ready()
+                    elif (
+                        self.run.product.get("fail_fast")
+                        and attempt.number == self.tasks[attempt.task].retries
+                    ):
+                        return passed
         finally:
             for attempt in self.running:
                 attempt.process.terminate()

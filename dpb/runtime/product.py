@@ -8,6 +8,10 @@ Marks = dict[str, bool]  # lower-case column -> is it PII; False stops an inheri
 class Location(TypedDict):
     schema: str
     name: str
+    port: str  # the port's schema, which `schema` is too unless it is read unmasked
+    is_live: NotRequired[bool]
+    dbt_env: NotRequired[dict[str, str]]  # which points the port's generated source here
+    otherwise: NotRequired[list["Location"]]  # in other instances
     pii: NotRequired[list[str]]  # if it is read unmasked: the names that were PII at generation
 
 
@@ -33,6 +37,10 @@ class BuildSpec(TypedDict):
     file: str
     function: str
     params: dict[str, Any]
+    templated_params: NotRequired[dict[str, Any]]
+    fingerprint: NotRequired[str]
+    reads_outside: NotRequired[bool]
+    attrs: NotRequired[dict[str, Any]]
     needs: list[str]
     columns: list[str]
     types: NotRequired[dict[str, str]]  # of the columns that declare one
@@ -60,6 +68,8 @@ class DbtSpec(TypedDict):
     tests_elsewhere: NotRequired[list[str]]
     has_stray_tests: NotRequired[bool]  # whether a new test with no parent is this task's to notice
     ports: NotRequired[dict[str, str]]  # another product's node -> the input that stands in for it
+    links: NotRequired[dict[str, str]]  # a parent from outside the task -> the table or input that it is
+    reading_outside: NotRequired[list[str]]  # the tables with a parent that is no one's
     upstream_of_ports: NotRequired[list[str]]  # where to start looking for new PII marks
     marks: NotRequired[dict[str, Marks]]  # those that were there at generation
     traced: NotRequired[dict[str, str]]  # models and macros that PII was traced through -> their checksums
@@ -77,16 +87,31 @@ class DbtSettings(TypedDict):
     target: str | None
     vars: dict[str, Any]
     env: dict[str, str]
+    templated_vars: NotRequired[dict[str, Any]]
+    secret_vars: NotRequired[dict[str, str]]  # Jinja that fetches them from `env`
+    artifacts: NotRequired[str]
+    output: NotRequired[dict[str, Any]]  # what a profile needs beyond the connection
+    profile: NotRequired[dict[str, Any]]  # in place of profiles.yml
 
 
 class Product(TypedDict):
     name: str
+    prefix: str  # of its schemas, DAG and assets
+    instance: NotRequired[str]
+    project: NotRequired[str]  # dbt's name for it
+    folder: NotRequired[str]
     root: str  # the repo, from the folder of the generated file
     connection: str
     private_schema: str
     dpb_schema: str
     dbt_schema: NotRequired[str]  # only `dpb run` knows it before dbt has run
+    dbt_places: NotRequired[dict[str, str]]  # the same: node -> `schema.table`
     upstream: NotRequired[list[str]]  # products, in the order that they run
+    inline: NotRequired[bool]  # whether they are part of each run
+    fail_fast: NotRequired[bool]
+    cron: NotRequired[list[str]]  # and its time zone
+    macros: NotRequired[str]
+    cached: NotRequired[list[str]]  # tables
     inputs: dict[str, Location]  # by `port.table`
     checked_by: dict[str, list[str]]  # table -> the tasks that check it after its own, in order
     pii: dict[str, list[str]]  # table -> the names that are PII, should it have such a column

@@ -6,9 +6,27 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dpb.runtime.options import Options
 from dpb.runtime.product import Product
 from dpb.runtime.reporting import Log, TaskError
 from dpb.runtime.warehouse import Warehouse
+
+Addon = Callable[..., Any] | None
+
+
+class Addons(NamedTuple):
+    """The code of the optional settings. A generated file has only that of the ones that it uses."""
+
+    render_params: Addon = None
+    render_vars: Addon = None
+    make_profile: Addon = None
+    check_freshness: Addon = None
+    keep_artifacts: Addon = None
+    claim_tables: Addon = None
+    borrow_inputs: Addon = None
+    dbt_cache: Addon = None
+    python_cache: Addon = None
+    has_news: Addon = None
 
 
 class Deployment(NamedTuple):
@@ -18,13 +36,7 @@ class Deployment(NamedTuple):
     sql: Mapping[str, str]
     warehouse: type[Warehouse] | None  # None where only dbt connects
     file: str
-
-
-class Options(NamedTuple):
-    full_refresh: bool = False
-    vars: Mapping[str, Any] = {}
-    access_only: bool = False
-    take_over: bool = False
+    addons: Addons = Addons()
 
 
 class Run(NamedTuple):
@@ -35,6 +47,12 @@ class Run(NamedTuple):
     options: Options
     connection: Warehouse | None
     log: Log
+    started: datetime | None = None
+    context: Mapping[str, Any] = {}  # the orchestrator's own names, for templates
+
+    @property
+    def addons(self) -> Addons:
+        return self.deployment.addons
 
     @property
     def product(self) -> Product:
@@ -58,8 +76,14 @@ class Run(NamedTuple):
 Step = Callable[[Any, Run], object]
 
 
-def step_publish_outputs(spec: None, run: Run) -> None:
-    """There is nothing to do: that the task passes is the news."""
+def step_publish_outputs(spec: None, run: Run) -> bool:
+    """Says whether to start the products downstream."""
+    if run.options.access_only:
+        return False
+    if run.addons.has_news and not run.addons.has_news(run):
+        run.log.info("nothing has changed, so no product downstream is started")
+        return False
+    return True
 
 
 def perform(step: Step, run: Run) -> object:

@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from dpb.runtime.reporting import TaskError
@@ -14,7 +15,15 @@ from dpb.runtime.reporting import TaskError
 
 @contextmanager
 def user_function(root: Path, file: str, name: str) -> Iterator[Callable[..., Any]]:
-    """The function `name` in `file`. What it raises becomes a failure at the user's own line."""
+    with user_module(root, file, f"{file}:{name}") as module:
+        if not callable(function := getattr(module, name, None)):
+            raise TaskError(f"{file} has no function {name}; run dpb generate")
+        yield function
+
+
+@contextmanager
+def user_module(root: Path, file: str, title: str) -> Iterator[ModuleType]:
+    """What its code raises becomes a failure at the user's own line."""
     path = root / file
     spec = importlib.util.spec_from_file_location("_dpb_entrypoint", path)
     if not path.is_file() or spec is None or spec.loader is None:
@@ -23,9 +32,7 @@ def user_function(root: Path, file: str, name: str) -> Iterator[Callable[..., An
         try:
             module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(module)
-            if not callable(function := getattr(module, name, None)):
-                raise TaskError(f"{file} has no function {name}; run dpb generate")
-            yield function
+            yield module
         except TaskError:
             raise
         except (Exception, SystemExit) as error:
@@ -35,7 +42,7 @@ def user_function(root: Path, file: str, name: str) -> Iterator[Callable[..., An
                 if Path(frame.filename).is_relative_to(path.parent)
             ]
             where = "".join(f"\n  at {frame}" for frame in reversed(frames))
-            raise TaskError(f"{file}:{name} raised {type(error).__name__}: {error}{where}") from error
+            raise TaskError(f"{title} raised {type(error).__name__}: {error}{where}") from error
 
 
 @contextmanager

@@ -39,12 +39,14 @@ class Session(ABC):
         return [column[0] for column in self.cursor.description]
 
     @abstractmethod
-    def comment_sql(self, schema: str, view: str) -> str: ...
+    def comment(self, schema: str, name: str) -> str:
+        """Of a view, or of `_dpb_builds`; empty if there is none. Every role can read it."""
+
+    def has_schema(self, schema: str) -> bool:
+        return bool(self.rows(f"select 1 from pg_catalog.pg_namespace where nspname = {sql_text(schema)}"))
 
     def masked_columns(self, port: str, view: str) -> list[str]:
-        """From the view's comment, which even another product's role can read."""
-        comments = [comment or "" for (comment,) in self.rows(self.comment_sql(port, view))]
-        lines = [line for comment in comments for line in comment.split("\n") if line.startswith("Masked: ")]
+        lines = [line for line in self.comment(port, view).split("\n") if line.startswith("Masked: ")]
         return [folded(column) for line in lines for column in json.loads(line.removeprefix("Masked: "))]
 
     @contextmanager
@@ -80,6 +82,10 @@ class Warehouse(ABC):
     @abstractmethod
     def session(self) -> AbstractContextManager[Session]: ...
 
+    def looking(self) -> AbstractContextManager[Session]:
+        """A session that only reads, and is no task's."""
+        return self.session()
+
     @abstractmethod
     def turn(self, home: str, task: str | None) -> AbstractContextManager[tuple[int, ...]]:
         """Wait until a task of the product may write; `None` is publishing, which excludes them all.
@@ -90,6 +96,10 @@ class Warehouse(ABC):
     @abstractmethod
     def whole_run(self, home: str) -> AbstractContextManager[object]:
         """What an orchestrator's one-run-at-a-time is for runs that have none."""
+
+    @abstractmethod
+    def dbt_output(self, session: Session) -> dict[str, Any]:
+        """The same connection, as a dbt profile has it."""
 
     @abstractmethod
     def mismatch(

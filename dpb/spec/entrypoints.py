@@ -1,45 +1,75 @@
 """Checks of a build function, from its source: the user's code is not run until its task is."""
 
 import ast
+import posixpath
 from functools import cache
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from dpb.errors import Position, Problems, did_you_mean
 from dpb.spec.files import Build
+from dpb.spec.shapes import Name
 
 
-def check_entrypoint(root: Path, folder: str, build: Build, problems: Problems) -> None:
-    at = build.entrypoint.at
-    file, _, name = build.entrypoint.rpartition(":")
+class Definitions(NamedTuple):
+    functions: dict[str, ast.FunctionDef | ast.AsyncFunctionDef]
+    other_names: set[str]  # that the module may bind
+
+
+def check_build(root: Path, folder: str, build: Build, problems: Problems) -> None:
+    for name in build.templated_params.keys() & build.params.keys():
+        problems.error(build.line_of("templated_params"), f"{name} is under params too; keep one")
+    if function := find_function(root, folder, "entrypoint", build.entrypoint, problems):
+        check_params(function, build, problems, takes_all=True)
+    if build.fingerprint and (
+        function := find_function(root, folder, "fingerprint", build.fingerprint, problems)
+    ):
+        check_params(function, build, problems, takes_all=False)
+
+
+def find_function(
+    root: Path, folder: str, key: str, entry: Name, problems: Problems
+) -> ast.FunctionDef | None:
+    """None if it is not there, or if its source does not show how it is called."""
+    file, _, name = entry.rpartition(":")
     if not file.endswith(".py") or not name.isidentifier() or PurePosixPath(file).is_absolute():
         problems.error(
-            at, f"entrypoint: expected file.py:function, from the product's folder, not {build.entrypoint!r}"
+            entry.at, f"{key}: expected file.py:function, from the product's folder, not {entry!r}"
         )
-        return
-    path = root / folder / file
-    if not path.is_file():
-        nearby = [str(other.relative_to(root / folder)) for other in (root / folder).rglob("*.py")]
-        problems.error(at, f"entrypoint: there is no file {folder}/{file}{did_you_mean(file, nearby)}")
-        return
-    try:
-        functions, other_names = definitions(path.read_bytes())
-    except (SyntaxError, ValueError) as error:
-        line = Position(f"{folder}/{file}", getattr(error, "lineno", None) or 1)
-        problems.error(line, f"this is not valid Python: {getattr(error, 'msg', error)}")
-        return
-
-    function = functions.get(name)
+        return None
+    if not (found := read_definitions(root, folder, file, key, entry.at, problems)):
+        return None
+    function = found.functions.get(name)
     if isinstance(function, ast.AsyncFunctionDef):
-        problems.error(at, f"entrypoint: {name} is async; wrap it in a function that calls asyncio.run")
-    elif function and not function.decorator_list and name not in other_names:
-        check_params(function, build, problems)
-    elif not function and not {name, "*"} & other_names:
-        problems.error(at, f"entrypoint: {file} has no function {name}{did_you_mean(name, functions)}")
+        problems.error(entry.at, f"{key}: {name} is async; wrap it in a function that calls asyncio.run")
+    elif function and not function.decorator_list and name not in found.other_names:
+        return function
+    elif not function and not {name, "*"} & found.other_names:
+        problems.error(entry.at, f"{key}: {file} has no function {name}{did_you_mean(name, found.functions)}")
+    return None
+
+
+def read_definitions(
+    root: Path, folder: str, file: str, key: str, at: Position, problems: Problems
+) -> Definitions | None:
+    path, label = root / folder / file, posixpath.join(folder, file)
+    if not path.is_file():
+        nearby = [
+            str(other.relative_to(root / folder))
+            for other in (root / folder).glob("**/*.py" if folder else "*.py")
+        ]
+        problems.error(at, f"{key}: there is no file {label}{did_you_mean(file, nearby)}")
+        return None
+    try:
+        return definitions(path.read_bytes())
+    except (SyntaxError, ValueError) as error:
+        line = Position(label, getattr(error, "lineno", None) or 1)
+        problems.error(line, f"this is not valid Python: {getattr(error, 'msg', error)}")
+        return None
 
 
 @cache
-def definitions(source: bytes) -> tuple[dict[str, ast.FunctionDef | ast.AsyncFunctionDef], set[str]]:
-    """A module's functions, and the other names that it may bind."""
+def definitions(source: bytes) -> Definitions:
     functions: dict[str, ast.FunctionDef | ast.AsyncFunctionDef] = {}
     others = set()
     pending: list[ast.AST] = [ast.parse(source)]
@@ -53,10 +83,11 @@ def definitions(source: bytes) -> tuple[dict[str, ast.FunctionDef | ast.AsyncFun
             others.add(node.id)
         else:
             pending += ast.iter_child_nodes(node)
-    return functions, others
+    return Definitions(functions, others)
 
 
-def check_params(function: ast.FunctionDef, build: Build, problems: Problems) -> None:
+def check_params(function: ast.FunctionDef, build: Build, problems: Problems, takes_all: bool) -> None:
+    """A fingerprint is given only the params that it asks for."""
     signature, at = function.args, build.lines.get("params", build.entrypoint.at)
     accepted = [argument.arg for argument in signature.args + signature.kwonlyargs]
     positional = signature.posonlyargs + signature.args
@@ -64,12 +95,13 @@ def check_params(function: ast.FunctionDef, build: Build, problems: Problems) ->
     required += [
         one for one, default in zip(signature.kwonlyargs, signature.kw_defaults, strict=True) if not default
     ]
-    for param in build.params:
+    given = build.params | build.templated_params
+    for param in given if takes_all else ():
         if param == "context":
             problems.error(at, "params: context is what dpb passes; give this param another name")
         elif param not in accepted and not signature.kwarg:
             problems.error(at, f"params: {function.name} takes no {param}{did_you_mean(param, accepted)}")
-    unreadable = "params" in build.lines and not build.params  # and reported as such
+    unreadable = {"params", "templated_params"} & build.lines.keys() and not given  # and reported as such
     for argument in required:
-        if argument.arg not in (*build.params, "context") and not unreadable:
+        if argument.arg not in (*given, "context") and not unreadable:
             problems.error(at, f"{function.name} needs {argument.arg}; give it under params")

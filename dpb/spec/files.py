@@ -9,16 +9,13 @@ from dpb.runtime.pii_marks import folded, with_roots
 from dpb.spec.rules import ColumnRule, TableRule
 from dpb.spec.schedules import Cron
 from dpb.spec.settings import Commit, Settings, TaskSettings
-from dpb.spec.shapes import Duration, Key, Level, Name, Params, Spec, Text
-
-
-class Instance(Spec, frozen=True, kw_only=True):
-    def mistakes(self) -> list[tuple[Position, str]]:
-        return [(self.at, "this version of dpb has no instances")]
+from dpb.spec.shapes import Duration, Key, Level, Name, Params, Spec, Templates, Text
 
 
 class RootFile(Settings, frozen=True, kw_only=True):
-    instances: Annotated[dict[Name, Instance], Key("reserved; must be empty")] = field(default_factory=dict)
+    instances: Annotated[
+        dict[Name, Settings], Key("named copies of the pipeline, each with its settings")
+    ] = field(default_factory=dict)
 
 
 class Input(Spec, frozen=True, kw_only=True):
@@ -72,11 +69,20 @@ class ProductFile(Settings, frozen=True, kw_only=True):
     role: Annotated[Name | None, Key("the role it connects as, if products connect as different ones")] = None
     inputs: Annotated[tuple[Input, ...], Key("sources and ports that it reads")] = ()
     outputs: Annotated[dict[Name, Output], Key("its ports, by name")] = field(default_factory=dict)
+    instances: Annotated[dict[Name, Settings], Key("its settings in an instance")] = field(
+        default_factory=dict
+    )
 
 
 class Build(TaskSettings, frozen=True, kw_only=True):
     entrypoint: Annotated[Name, Key("file.py:function, from the product's folder")]
     params: Annotated[Params, Key("keyword arguments for the function")] = field(default_factory=Params)
+    templated_params: Annotated[Templates, Key("the same, rendered at run time")] = field(
+        default_factory=Templates
+    )
+    fingerprint: Annotated[
+        Name | None, Key("file.py:function, whose result changes when the source does")
+    ] = None
     needs: Annotated[tuple[Name, ...], Key("tables of this product that the function reads")] = ()
 
 

@@ -8,12 +8,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from dpb.errors import DpbError, Position, Problems, closest, failure
-from dpb.spec.entrypoints import check_entrypoint
+from dpb.errors import DpbError, Position, Problems, closest, did_you_mean, failure
+from dpb.spec.entrypoints import check_build
 from dpb.spec.files import ProductFile, RootFile, TableFile
+from dpb.spec.instances import Instance, per_user_prefix
 from dpb.spec.reader import Reader
 from dpb.spec.settings import Cascade, Settings, TaskSettings
-from dpb.spec.shapes import fields_of
+from dpb.spec.shapes import Name, fields_of
 from dpb.spec.yaml_tree import MAX_BYTES, Mapping, Tree, parse_yaml
 
 ROOT_FILE = "datapatchbay.yaml"
@@ -53,6 +54,8 @@ class Project(NamedTuple):
     at: Position
     cascade: Cascade
     products: dict[str, ProductSpec]
+    instance: Instance = Instance()
+    instances: dict[Name, Settings] = {}  # noqa: RUF012
 
     @property
     def settings(self) -> Settings:
@@ -70,11 +73,14 @@ def find_root(start: Path) -> Path:
     raise failure(f"there is no {ROOT_FILE} in {start} or above it; run dpb init, or pass -C DIR")
 
 
-def load_project(root: Path, problems: Problems) -> Project:
+def load_project(
+    root: Path, problems: Problems, instance: str | None = None, per_user: bool = False
+) -> Project:
     """Raises if a file cannot be parsed at all. Lesser mistakes are left in `problems`."""
     loader = Loader(root, problems)
     tree = loader.tree(yaml_files(root, "datapatchbay"))
-    cascade = root_cascade(tree, problems)
+    cascade = root_cascade(tree, problems).under(instance)
+    instances = Reader("root", problems).file(tree, RootFile).instances
     products_dir = root / cascade.settings.products_dir
     if "products_dir" in cascade.settings.lines and not products_dir.is_dir():
         name, nearby = cascade.settings.products_dir, [path.name for path in visible(root) if path.is_dir()]
@@ -85,7 +91,35 @@ def load_project(root: Path, problems: Problems) -> Project:
     products = [loader.product(folder, cascade) for folder in visible(products_dir) if folder.is_dir()]
     if loader.unparsed:
         raise DpbError(problems.found)
-    return Project(root, Position(tree.at.file), cascade, {one.name: one for one in products if one})
+    if instance and instance not in instances:
+        problems.error(Position(tree.at.file), no_instance(instance, instances))
+        raise DpbError(problems.found)
+    chosen = Instance(instance, str(cascade.settings.prefix))
+    if per_user:
+        chosen = Instance(instance, per_user_prefix(cascade.settings.per_user_template, chosen), True)
+    by_name = {one.name: one for one in products if one}
+    project = Project(root, Position(tree.at.file), cascade, by_name, chosen, instances)
+    check_instances(project, problems)
+    return project
+
+
+def no_instance(name: str, known: Iterable[str]) -> str:
+    return (
+        f"there is no instance {name}{did_you_mean(name, known) or f'; add it to instances in {ROOT_FILE}'}"
+    )
+
+
+def check_instances(project: Project, problems: Problems) -> None:
+    for name in project.instances:
+        if not is_name(name):
+            problems.error(name.at, f"{name!r} cannot name an instance; use {NAME_RULE}")
+    files = [product.file for product in project.products.values()]
+    levels = [project.cascade.under(None).settings, *project.instances.values(), *files]
+    levels += [settings for file in files for settings in file.instances.values()]
+    named = [name for file in files for name in file.instances]
+    for name in named + [level.inputs_from for level in levels if level.inputs_from]:
+        if name not in project.instances:
+            problems.error(name.at, no_instance(name, project.instances))
 
 
 def root_cascade(tree: Tree, problems: Problems) -> Cascade:
@@ -163,7 +197,7 @@ class Loader:
         file = Reader("table", self.problems).file(tree, TableFile)
         cascade = product.cascade.then(tree, "table")
         if file.build and isinstance(tree, Mapping):
-            check_entrypoint(self.root, product.folder, file.build, self.problems)
+            check_build(self.root, product.folder, file.build, self.problems)
             cascade = cascade.then(tree.entries.get("build", tree), "table", TaskSettings)
         elif "build" not in file.lines:
             for key in fields_of(TaskSettings).keys() & file.lines.keys():

@@ -7,9 +7,20 @@ from msgspec import field
 
 from dpb.errors import Problems
 from dpb.spec.airflow_arguments import AirflowArguments
+from dpb.spec.instances import Prefix, UserTemplate
 from dpb.spec.reader import Reader, is_null
 from dpb.spec.schedules import TimeZone, Trigger
-from dpb.spec.shapes import Arguments, ContainerArguments, Duration, Key, Level, Name, Spec, fields_of
+from dpb.spec.shapes import (
+    Arguments,
+    ContainerArguments,
+    Duration,
+    Key,
+    Level,
+    Name,
+    Spec,
+    Templates,
+    fields_of,
+)
 from dpb.spec.yaml_tree import Mapping, Tree
 
 ROOT: tuple[Level, ...] = ("root",)
@@ -37,6 +48,14 @@ class DbtSettings(Spec, frozen=True, kw_only=True):
     target: Annotated[Name | None, Key("the dbt target; null: the profile's default", SHARED)] = None
     executable: Annotated[Name, Key("the dbt program", SHARED)] = Name("dbt")
     vars: Annotated[Arguments, Key("vars for dbt", SHARED)] = field(default_factory=Arguments)
+    templated_vars: Annotated[Templates, Key("vars that are rendered at run time", SHARED)] = field(
+        default_factory=Templates
+    )
+    profile: Annotated[Literal["file", "connection"], Key("what dbt connects by", SHARED)] = "file"
+    schema: Annotated[Name | None, Key("dbt's schema, with profile: connection", SHARED)] = None
+    threads: Annotated[int, Key("dbt's threads, with profile: connection", SHARED)] = 4
+    source_freshness: Annotated[bool, Key("whether to check the sources' freshness first", SHARED)] = False
+    artifacts: Annotated[Name | None, Key("a folder or URL to keep each run's artifacts in", SHARED)] = None
     external: Annotated[tuple[Name, ...], Key("selectors of nodes that something else builds", ROOT)] = ()
     select: Annotated[tuple[Name, ...], Key("selectors of the product's nodes", PRODUCT)] = ()
     exclude: Annotated[tuple[Name, ...], Key("selectors of nodes to leave out", PRODUCT)] = ()
@@ -45,9 +64,7 @@ class DbtSettings(Spec, frozen=True, kw_only=True):
 class TaskSettings(Spec, frozen=True, kw_only=True):
     """Those that a table file may also give under `build`."""
 
-    runtime: Annotated[Literal["worker", "docker", "kubernetes"], Key("where Python tables are built")] = (
-        "worker"
-    )
+    runtime: Annotated[Name, Key("worker, docker, kubernetes, or one from templates_dir")] = Name("worker")
     image: Annotated[Name | None, Key("the image of a container runtime")] = None
     container: Annotated[ContainerArguments, Key("arguments for a container's operator")] = field(
         default_factory=ContainerArguments
@@ -69,9 +86,21 @@ class Settings(TaskSettings, frozen=True, kw_only=True):
     severity: Annotated[Severity, Key("what a broken rule does")] = "error"
     commit: Annotated[Commit, Key("whether a view reads an audited copy, or the built table")] = "copy"
     trigger: Annotated[Trigger, Key("all, any, or an expression over ports", SHARED)] = Trigger("all")
-    upstream: Annotated[Literal["trigger"], Key("how upstream products are run", SHARED)] = "trigger"
+    upstream: Annotated[Literal["trigger", "inline"], Key("how upstream products are run", SHARED)] = (
+        "trigger"
+    )
     timezone: Annotated[TimeZone, Key("the time zone of schedules", SHARED)] = TimeZone("UTC")
     dbt: Annotated[DbtSettings, Key("the dbt project, and how to run it", SHARED)] = DbtSettings()
+    macros: Annotated[Name | None, Key("a Python file whose functions templates may call", SHARED)] = None
+    templates_dir: Annotated[Name | None, Key("a folder of templates and runtimes of your own", ROOT)] = None
+    prefix: Annotated[Prefix, Key("goes before schemas, DAG ids and assets", ROOT)] = Prefix("")
+    per_user_template: Annotated[UserTemplate, Key("the prefix of --per-user", ROOT)] = UserTemplate(
+        "{id}_{username}"
+    )
+    inputs_from: Annotated[Name | None, Key("the instance whose ports stand in for ours", SHARED)] = None
+    attrs: Annotated[Arguments, Key("anything, for build code")] = field(default_factory=Arguments)
+    cache: Annotated[bool, Key("whether to skip builds that would give the same table")] = False
+    fail_fast: Annotated[bool, Key("whether a local run stops at its first failure", SHARED)] = False
 
 
 def merged(general: Tree | None, specific: Tree) -> Tree:
@@ -97,17 +126,41 @@ def settings_in(tree: Tree, spec: type[Spec], level: Level) -> Mapping:
     return Mapping(tree.at, entries, {key: tree.keys[key] for key in entries})
 
 
-class Cascade:
-    """The settings in force at one level, and the YAML that each came from."""
+def entry_at(tree: Tree, *keys: str) -> Tree | None:
+    found: Tree | None = tree
+    for key in keys:
+        found = found.entries.get(key) if isinstance(found, Mapping) else None
+    return found
 
-    def __init__(self, tree: Tree) -> None:
-        self.tree = tree
+
+class Cascade:
+    """The settings in force at one level of one instance, and the YAML that each came from."""
+
+    def __init__(self, tree: Tree, instance: str | None = None) -> None:
+        self.tree, self.instance = tree, instance
+        self.made_from: tuple[Cascade, Tree, Level, type[Spec]] | None = None
         # Each file has reported its own mistakes.
         self.settings = Reader(None, Problems()).file(tree, Settings)
 
     def then(self, tree: Tree, level: Level, spec: type[Spec] = Settings) -> "Cascade":
-        specific = settings_in(tree, spec, level)
-        return Cascade(merged(self.tree, specific)) if specific.entries else self
+        specific: Tree = settings_in(tree, spec, level)
+        if not (isinstance(specific, Mapping) and specific.entries) and not entry_at(tree, "instances"):
+            return self
+        specific = merged(self.tree, specific)
+        if self.instance and (own := entry_at(tree, "instances", self.instance)):
+            specific = merged(specific, settings_in(own, spec, level))
+        cascade = Cascade(specific, self.instance)
+        cascade.made_from = (self, tree, level, spec)
+        return cascade
+
+    def under(self, instance: str | None) -> "Cascade":
+        """The same files, for another instance."""
+        if instance == self.instance:
+            return self
+        if not self.made_from:
+            return Cascade(self.tree, instance)
+        above, tree, level, spec = self.made_from
+        return above.under(instance).then(tree, level, spec)
 
     def origins(self, levels: set[Level]) -> Iterator[tuple[str, object, str]]:
         """Each setting that has a meaning at these levels: its dotted key, value and line."""

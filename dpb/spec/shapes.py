@@ -180,6 +180,20 @@ class Params(Arguments):
         return super().plain(tree)
 
 
+class Templates(Arguments):
+    """Each text is Jinja, and remembers its line."""
+
+    @classmethod
+    def plain(cls, tree: Tree) -> Any:
+        if isinstance(tree, Mapping) and any(key.startswith("{") for key in tree.entries):
+            raise MisfitError(tree.at, 'a template that starts with {{ needs quotes: "{{ ds }}"')
+        return (
+            Text.written(tree)
+            if isinstance(tree, Scalar) and isinstance(tree.value, str)
+            else super().plain(tree)
+        )
+
+
 class ContainerArguments(Arguments):
     @classmethod
     def plain(cls, tree: Tree) -> Any:

@@ -20,6 +20,10 @@ create table if not exists {{ home }}._dpb_builds (
     unique_key text,
     pii_columns text,  -- a JSON list: masked, if the table has them
     marked_columns text,  -- a JSON list: its own marks, which it must have
+    dbt_marks text,  -- JSON
+    build_id text,  -- new each time that the table is built
+    receipt text,  -- JSON: what it was made from, for a retry or the cache
+    warnings text,  -- JSON: by task
     updated_at timestamptz not null default current_timestamp
 );
 create table if not exists {{ home }}._dpb_views (
@@ -31,7 +35,9 @@ create table if not exists {{ home }}._dpb_views (
     pii_readers text not null,  -- a JSON list
     row_count bigint,
     watermark text,  -- JSON: from where a copy can be brought up to date by its difference
-    run_id text not null,
+    version text,  -- changes with all that its readers see
+    warnings text,  -- a JSON list
+    run_id text not null,  -- that gave it this version
     published_at timestamptz not null default current_timestamp
 );
 create table if not exists {{ home }}._dpb_publisher (user_name text not null, dbt_schema text);
@@ -56,8 +62,24 @@ where (given->>'take_over') <> 'true' and (user_name <> current_user or ours.dbt
 {%- endmacro %}
 
 
+{# How the comment on each view and copy starts. The product's name follows. #}
+{% macro mark() %}Published by dpb for the data product {% endmacro %}
+
+{% macro marked_product(comment) -%}
+substr(split_part({{ comment }}, chr(10), 1), {{ dpb.mark() | length + 1 }})
+{%- endmacro %}
+
+
 {% macro take_over_advice() -%}
-To develop, use a database of your own. To move the product for good, run it once with take_over (--take-over).
+To develop, use schemas of your own (--per-user). To move the product for good, run it once with take_over (--take-over).
+{%- endmacro %}
+
+
+{# By the names that record_builds takes. #}
+{% macro read_builds(home, input) -%}
+select table_name, state, checks_passed, run_id, code, database_name as database, schema_name as schema, identifier,
+       dbt_schema, "materialized", unique_key, pii_columns as pii, dbt_marks, build_id, receipt, warnings
+from {{ home }}._dpb_builds
 {%- endmacro %}
 
 
@@ -65,11 +87,12 @@ To develop, use a database of your own. To move the product for good, run it onc
 delete from {{ home }}._dpb_builds where table_name in (select key from json_each({{ input }}));
 insert into {{ home }}._dpb_builds (
     table_name, state, checks_passed, run_id, code, database_name, schema_name, identifier, dbt_schema,
-    materialized, unique_key, pii_columns, marked_columns
+    materialized, unique_key, pii_columns, marked_columns, dbt_marks, build_id, receipt, warnings
 )
 select key, value->>'state', cast(value->>'checks_passed' as integer), value->>'run_id', value->>'code',
        coalesce(value->>'database', current_database()), value->>'schema', value->>'identifier',
-       value->>'dbt_schema', value->>'materialized', value->>'unique_key', value->>'pii', value->>'marked'
+       value->>'dbt_schema', value->>'materialized', value->>'unique_key', value->>'pii', value->>'marked',
+       value->>'dbt_marks', value->>'build_id', value->>'receipt', value->>'warnings'
 from json_each({{ input }})
 {%- endmacro %}
 
@@ -78,7 +101,7 @@ from json_each({{ input }})
 {% macro record_checks(home, input) -%}
 update {{ home }}._dpb_builds
 set state = (checked.value->>'state'), checks_passed = cast(checked.value->>'after' as integer),
-    updated_at = current_timestamp
+    warnings = (checked.value->>'warnings'), updated_at = current_timestamp
 from json_each({{ input }}) as checked
 where table_name = checked.key and run_id = (checked.value->>'run_id')
   and checks_passed >= cast(checked.value->>'before' as integer)

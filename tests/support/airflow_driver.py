@@ -8,11 +8,14 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 sys.modules["dpb"] = None
 
 from airflow.dag_processing.dagbag import DagBag  # noqa: E402
 from airflow.models.asset import AssetEvent  # noqa: E402
+from airflow.models.xcom import XComModel  # noqa: E402
+from airflow.sdk import Asset  # noqa: E402
 from airflow.serialization.encoders import encode_timetable  # noqa: E402
 from airflow.utils.session import create_session  # noqa: E402
 
@@ -25,7 +28,7 @@ def look(dag):
     tasks = {
         task.task_id: {
             "after": sorted(task.upstream_task_ids),
-            "outlets": [outlet.name for outlet in task.outlets],
+            "outlets": [outlet.name for outlet in task.outlets if isinstance(outlet, Asset)],
             "retries": task.retries,
             "timeout": task.execution_timeout and task.execution_timeout.total_seconds(),
             "queue": task.queue,
@@ -37,8 +40,9 @@ def look(dag):
 
 
 def again(dag, task):
+    first = first_runs[dag.dag_id]
     try:
-        dag.get_task(task).execute({"run_id": first_runs[dag.dag_id], "params": {}})
+        dag.get_task(task).execute({"run_id": first.run_id, "params": {}, "dag": dag, "dag_run": first})
     except Exception as error:
         return {"state": "failed", "error": str(error)}
     return {"state": "success"}
@@ -46,12 +50,16 @@ def again(dag, task):
 
 def run(dag, conf):
     run = dag.test(run_conf=conf)
-    first_runs.setdefault(dag.dag_id, run.run_id)
+    first_runs.setdefault(
+        dag.dag_id, SimpleNamespace(run_id=run.run_id, run_type=run.run_type, start_date=run.start_date)
+    )
     with create_session() as session:
         events = session.query(AssetEvent).filter_by(source_run_id=run.run_id, source_dag_id=dag.dag_id)
         assets = sorted(event.asset.name for event in events)
+        values = session.query(XComModel).filter_by(run_id=run.run_id, dag_id=dag.dag_id, key="return_value")
+        results = {one.task_id: one.value for one in values}
     tasks = {task.task_id: str(task.state) for task in run.get_task_instances()}
-    return {"state": str(run.state), "tasks": tasks, "assets": assets}
+    return {"state": str(run.state), "tasks": tasks, "assets": assets, "results": results}
 
 
 results = []

@@ -13,7 +13,7 @@ create or replace temp macro dpb_list(list) as coalesce(list::json::text[], []);
 
 with recursive request as (
     select given, given->>'home' as home, given->>'run_id' as run_id, (given->>'mode') = 'publish' as with_data,
-           'Published by dpb for the data product ' || (given->>'product') as mark
+           '{{ dpb.mark() }}' || (given->>'product') as mark
     from (select getvariable('dpb_request')::json as given)
 ),
 builds as materialized (
@@ -38,9 +38,17 @@ catalog_columns as materialized (
 -- With data: the views that the product declares, over the tables as they were built.
 declared as materialized (
     select port, entry->>'name' as name, entry->>'table' as table_name, entry->>'copy' as copy_name,
-           if((entry->>'commit') = 'live', 'view', 'table') as copy_kind, (entry->'columns')::json[] as picks
+           if((entry->>'commit') = 'live', 'view', 'table') as copy_kind, (entry->'columns')::json[] as picks,
+           entry->>'version' as version, coalesce(entry->>'warnings', '[]') as warnings
     from (select port->>'name' as port, unnest((port->'views')::json[]) as entry
           from (select unnest((given->'ports')::json[]) as port from request where with_data))
+),
+-- With the cache: those whose copy is as it should be already.
+unchanged as materialized (
+    select port, declared.name, recorded.run_id as first_run_id from declared
+    join {{ home }}._dpb_views as recorded using (port, copy_name, version)
+    join request on (given->>'keep_unchanged') = 'true'
+    join relations on (schema_name, relations.name, kind) = (home, copy_name, copy_kind)
 ),
 built_columns as materialized (
     select port, name, column_name, column_index, data_type
@@ -62,9 +70,9 @@ published as (
 ),
 
 views as materialized (
-    select port, name, table_name, copy_name from declared
+    select port, name, table_name, copy_name, version from declared
     union all
-    select port, name, table_name, copy_name from published
+    select port, name, table_name, copy_name, null from published
 ),
 shown as materialized (
     select port, name, column_name, shown_as,
@@ -162,23 +170,26 @@ statements as (
            'cannot create the schema ' || port
     from declared
     union
-    select 3, 'create or replace ' || copy_kind || ' ' || dpb_at(home, copy_name)
-              || ' as select ' || copied || ' from ' || dpb_from(schema_name, identifier) || '; '
+    select 3, if(first_run_id is not null, '', 'create or replace ' || copy_kind || ' ' || dpb_at(home, copy_name)
+                 || ' as select ' || copied || ' from ' || dpb_from(schema_name, identifier) || '; ')
               || 'comment on ' || copy_kind || ' ' || dpb_at(home, copy_name) || ' is ' || dpb_text(mark) || '; '
               || 'insert into ' || dpb_at(home, '_dpb_views') || ' by name select '
               || dpb_text(port) || ' as port, ' || dpb_text(name) || ' as view_name, '
               || dpb_text(table_name) || ' as table_name, ' || dpb_text(copy_name) || ' as copy_name, '
               || dpb_text(view_columns) || ' as view_columns, ''[]'' as pii_readers, '
-              || dpb_text(run_id) || ' as run_id'
+              || coalesce(dpb_text(version), 'null') || ' as version, ' || dpb_text(warnings) || ' as warnings, '
+              || dpb_text(coalesce(first_run_id, run_id)) || ' as run_id'
               || if(copy_kind = 'table', ', count(*) as row_count from ' || dpb_at(home, copy_name), ''),
            'cannot copy ' || table_name
            || if("materialized" = 'view', ' (if it reads an attached database, materialize it as a table)', '')
-    from declared join selects using (port, name) join builds using (table_name), request
+    from declared join selects using (port, name) join builds using (table_name)
+    left join unchanged using (port, name), request
     union
     select 4, 'create or replace view ' || dpb_at(port, name)
               || ' as select ' || masking || ' from ' || dpb_from(home, copy_name) || '; '
               || 'comment on view ' || dpb_at(port, name) || ' is '
-              || dpb_text(mark || chr(10) || 'Masked: ' || masked_columns)
+              || dpb_text(mark || chr(10) || 'Masked: ' || masked_columns
+                          || coalesce(chr(10) || 'Version: ' || version, ''))
               || if(with_data, '', '; update ' || dpb_at(home, '_dpb_views') || ' set view_columns = '
                                    || dpb_text(view_columns) || ' where copy_name = ' || dpb_text(copy_name)),
            'cannot create the view ' || port || '.' || name

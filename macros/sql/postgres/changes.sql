@@ -35,7 +35,7 @@ compared as (
 select coalesce(jsonb_agg(one), '[]') into changed from (
     select layer, relation, existing, shape, query, remark, is_dropped from compared
     where existing is null
-       or obj_description(existing, 'pg_class') is distinct from {{ dpb.postgres_view_comment('existing') }}
+       or {{ dpb.postgres_comment_of('existing') }} is distinct from {{ dpb.postgres_view_comment('existing') }}
     union all
     select case when relnamespace = to_regnamespace(quote_ident(home)) then 1 else 2 end,
            oid::regclass::text, oid, null, null, null, true
@@ -64,6 +64,12 @@ refusals := array(
 {% macro postgres_changed() -%}
 jsonb_to_recordset(changed) as change (layer int, relation text, existing oid, shape text, query text,
                                        remark text, is_dropped boolean)
+{%- endmacro %}
+
+
+{# But for its last line, which changes with the rows. #}
+{% macro postgres_comment_of(view) -%}
+split_part(obj_description({{ view }}, 'pg_class'), chr(10) || 'Version: ', 1)
 {%- endmacro %}
 
 

@@ -89,6 +89,10 @@ begin
             get diagnostics loaded = row_count;
             execute format('comment on table %s is %L; analyze %1$s', copy.store, mark);
             is_stale := false;
+        elsif not exists (select from {{ dpb.postgres_views() | indent(38) }}
+                          where store = copy.store_name and unchanged_since is null)
+              and not exists (select from jsonb_array_elements(copy.columns) as s where s->>'slot' <> s->>'source') then
+            select copy.old_rows, copy.old_watermark, false into loaded, watermark, is_stale;
         elsif copy.materialized in ('incremental', 'snapshot') and watermark->'table' = copy.old_watermark->'table'
               and txid_current() - (copy.old_watermark->>'since')::bigint between 0 and 2e9 then
             {{ dpb.postgres_load_difference() | indent(12) }}

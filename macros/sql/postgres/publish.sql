@@ -15,7 +15,7 @@ declare
     home text := request->>'home';
     with_data boolean := request->>'mode' = 'publish';
     only_restrict boolean := request->>'mode' = 'restrict';
-    mark text := 'Published by dpb for the data product ' || (request->>'product');
+    mark text := '{{ dpb.mark() }}' || (request->>'product');
 
     ours oid[];                  -- the views and copies that bear the mark
     views jsonb;                 -- as they should be
@@ -87,7 +87,8 @@ ours := array(
 {# The rows of `views`, and of a view's columns. #}
 {% macro postgres_views() -%}
 jsonb_to_recordset(views) as v (port text, name text, table_name text, copy_name text, store text, built oid,
-                                columns jsonb, pii_readers text[], is_frozen boolean)
+                                columns jsonb, pii_readers text[], is_frozen boolean,
+                                version text, broken_rules text, unchanged_since text)
 {%- endmacro %}
 
 {% macro postgres_view_columns() -%}
@@ -100,10 +101,18 @@ jsonb_to_recordset(v.columns) as c (position int, name text, source text, folded
 if with_data then
     delete from {{ home }}._dpb_views;
     insert into {{ home }}._dpb_views
-        (port, view_name, table_name, copy_name, view_columns, pii_readers, row_count, watermark, run_id)
+        (port, view_name, table_name, copy_name, view_columns, pii_readers, row_count, watermark, version, warnings,
+         run_id)
     select port, name, table_name, copy_name, '[]', '[]', (loads->store->>'rows')::bigint,
-           loads->store->>'watermark', request->>'run_id'
+           loads->store->>'watermark', version, broken_rules, coalesce(unchanged_since, request->>'run_id')
     from {{ dpb.postgres_views() | indent(9) }};
+    -- Where a consumer's role can read it.
+    for item in
+        select relation, {{ dpb.postgres_comment_of('relation') }} || coalesce(chr(10) || 'Version: ' || version, '') as comment
+        from {{ dpb.postgres_views() | indent(13) }}, to_regclass(format('%I.%I', port, v.name)) as relation
+    loop
+        execute format('comment on view %s is %L', item.relation, item.comment);
+    end loop;
 end if;
 update {{ home }}._dpb_views as recorded
 set pii_readers = to_jsonb(v.pii_readers)::text, view_columns = (

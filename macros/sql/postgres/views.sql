@@ -28,14 +28,18 @@ begin
     using array(select {{ dpb.postgres_built() }} from {{ home }}._dpb_builds where state = 'passed');
 
     with declared as (
-        select port->>'name' as port, entry->>'name' as name, table_name, entry->>'copy' as copy_name,
+        select given->>'name' as port, entry->>'name' as name, table_name, entry->>'copy' as copy_name,
                case when entry->>'commit' = 'copy' then {{ dpb.postgres_store_name() }} end as store,
                {{ dpb.postgres_built() }} as built,
                concat_ws('.', database_name, schema_name, identifier) as built_as,
-               array(select jsonb_array_elements_text(port->'pii_readers') order by 1) as pii_readers,
+               array(select jsonb_array_elements_text(given->'pii_readers') order by 1) as pii_readers,
+               entry->>'version' as version, coalesce(entry->>'warnings', '[]') as broken_rules,
+               (select recorded.run_id from {{ home }}._dpb_views as recorded
+                where (recorded.port, view_name, recorded.version) = (given->>'name', entry->>'name', entry->>'version')
+                  and request->>'keep_unchanged' = 'true') as unchanged_since,
                entry->'columns' as picks, (request->'tables'->table_name) || pii_columns::jsonb as pii
-        from jsonb_array_elements(request->'ports') as port
-        cross join jsonb_array_elements(port->'views') as entry
+        from jsonb_array_elements(request->'ports') as given
+        cross join jsonb_array_elements(given->'views') as entry
         join {{ home }}._dpb_builds on table_name = entry->>'table'
     ),
     built_columns as (

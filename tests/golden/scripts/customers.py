@@ -16,6 +16,8 @@ if __name__ == "__main__" and not sys.flags.safe_path:
 
 PRODUCT = {
     "name": "customers",
+    "prefix": "",
+    "project": "shop",
     "root": "..",
     "connection": "warehouse",
     "private_schema": "customers_private",
@@ -64,12 +66,12 @@ PRODUCT = {
             ],
         },
     },
-    "upstream": [],
 }
 
 
 def define_tasks():
-    return Deployment(PRODUCT, SQL, DuckDB, __file__), {
+    deployment = Deployment(PRODUCT, SQL, DuckDB, __file__)
+    return deployment, {
         "build_dbt": LocalTask(step_build_dbt),
         "apply_access": LocalTask(step_apply_access, after=["build_dbt"]),
         "publish_outputs": LocalTask(step_publish_outputs, after=["apply_access"]),
@@ -96,6 +98,10 @@ create table if not exists {home}._dpb_builds (
     unique_key text,
     pii_columns text,  -- a JSON list: masked, if the table has them
     marked_columns text,  -- a JSON list: its own marks, which it must have
+    dbt_marks text,  -- JSON
+    build_id text,  -- new each time that the table is built
+    receipt text,  -- JSON: what it was made from, for a retry or the cache
+    warnings text,  -- JSON: by task
     updated_at timestamptz not null default current_timestamp
 );
 create table if not exists {home}._dpb_views (
@@ -107,7 +113,9 @@ create table if not exists {home}._dpb_views (
     pii_readers text not null,  -- a JSON list
     row_count bigint,
     watermark text,  -- JSON: from where a copy can be brought up to date by its difference
-    run_id text not null,
+    version text,  -- changes with all that its readers see
+    warnings text,  -- a JSON list
+    run_id text not null,  -- that gave it this version
     published_at timestamptz not null default current_timestamp
 );
 create table if not exists {home}._dpb_publisher (user_name text not null, dbt_schema text);
@@ -124,22 +132,31 @@ from {home}._dpb_builds where format_version > 1
 union
 select 'it is published by the user ' || user_name
        || coalesce(' from the dbt schema ' || publisher.dbt_schema, '') || ', and this run is by ' || current_user
-       || coalesce(' from ' || ours.dbt_schema, '') || '. To develop, use a database of your own. To move the product for good, run it once with take_over (--take-over).'
+       || coalesce(' from ' || ours.dbt_schema, '') || '. To develop, use schemas of your own (--per-user). To move the product for good, run it once with take_over (--take-over).'
 from {home}._dpb_publisher as publisher
 cross join request
 left join dbt_schemas as ours on ours.dbt_schema <> publisher.dbt_schema
 where (given->>'take_over') <> 'true' and (user_name <> current_user or ours.dbt_schema is not null)
 """,
+    "read_builds": """
+select table_name, state, checks_passed, run_id, code, database_name as database, schema_name as schema, identifier,
+       dbt_schema, "materialized", unique_key, pii_columns as pii, dbt_marks, build_id, receipt, warnings
+from {home}._dpb_builds
+""",
     "record_builds": """
 delete from {home}._dpb_builds where table_name in (select key from json_each({input}));
 insert into {home}._dpb_builds (
     table_name, state, checks_passed, run_id, code, database_name, schema_name, identifier, dbt_schema,
-    materialized, unique_key, pii_columns, marked_columns
+    materialized, unique_key, pii_columns, marked_columns, dbt_marks, build_id, receipt, warnings
 )
 select key, value->>'state', cast(value->>'checks_passed' as integer), value->>'run_id', value->>'code',
        coalesce(value->>'database', current_database()), value->>'schema', value->>'identifier',
-       value->>'dbt_schema', value->>'materialized', value->>'unique_key', value->>'pii', value->>'marked'
+       value->>'dbt_schema', value->>'materialized', value->>'unique_key', value->>'pii', value->>'marked',
+       value->>'dbt_marks', value->>'build_id', value->>'receipt', value->>'warnings'
 from json_each({input})
+""",
+    "signature": """
+select count(*), sum(hash(_dpb_row)) from {home} as _dpb_row
 """,
     "unpassed_builds": """
 with request as (select cast({input} as json) as given),
@@ -202,9 +219,17 @@ catalog_columns as materialized (
 -- With data: the views that the product declares, over the tables as they were built.
 declared as materialized (
     select port, entry->>'name' as name, entry->>'table' as table_name, entry->>'copy' as copy_name,
-           if((entry->>'commit') = 'live', 'view', 'table') as copy_kind, (entry->'columns')::json[] as picks
+           if((entry->>'commit') = 'live', 'view', 'table') as copy_kind, (entry->'columns')::json[] as picks,
+           entry->>'version' as version, coalesce(entry->>'warnings', '[]') as warnings
     from (select port->>'name' as port, unnest((port->'views')::json[]) as entry
           from (select unnest((given->'ports')::json[]) as port from request where with_data))
+),
+-- With the cache: those whose copy is as it should be already.
+unchanged as materialized (
+    select port, declared.name, recorded.run_id as first_run_id from declared
+    join {home}._dpb_views as recorded using (port, copy_name, version)
+    join request on (given->>'keep_unchanged') = 'true'
+    join relations on (schema_name, relations.name, kind) = (home, copy_name, copy_kind)
 ),
 built_columns as materialized (
     select port, name, column_name, column_index, data_type
@@ -226,9 +251,9 @@ published as (
 ),
 
 views as materialized (
-    select port, name, table_name, copy_name from declared
+    select port, name, table_name, copy_name, version from declared
     union all
-    select port, name, table_name, copy_name from published
+    select port, name, table_name, copy_name, null from published
 ),
 shown as materialized (
     select port, name, column_name, shown_as,
@@ -326,23 +351,26 @@ statements as (
            'cannot create the schema ' || port
     from declared
     union
-    select 3, 'create or replace ' || copy_kind || ' ' || dpb_at(home, copy_name)
-              || ' as select ' || copied || ' from ' || dpb_from(schema_name, identifier) || '; '
+    select 3, if(first_run_id is not null, '', 'create or replace ' || copy_kind || ' ' || dpb_at(home, copy_name)
+                 || ' as select ' || copied || ' from ' || dpb_from(schema_name, identifier) || '; ')
               || 'comment on ' || copy_kind || ' ' || dpb_at(home, copy_name) || ' is ' || dpb_text(mark) || '; '
               || 'insert into ' || dpb_at(home, '_dpb_views') || ' by name select '
               || dpb_text(port) || ' as port, ' || dpb_text(name) || ' as view_name, '
               || dpb_text(table_name) || ' as table_name, ' || dpb_text(copy_name) || ' as copy_name, '
               || dpb_text(view_columns) || ' as view_columns, ''[]'' as pii_readers, '
-              || dpb_text(run_id) || ' as run_id'
+              || coalesce(dpb_text(version), 'null') || ' as version, ' || dpb_text(warnings) || ' as warnings, '
+              || dpb_text(coalesce(first_run_id, run_id)) || ' as run_id'
               || if(copy_kind = 'table', ', count(*) as row_count from ' || dpb_at(home, copy_name), ''),
            'cannot copy ' || table_name
            || if("materialized" = 'view', ' (if it reads an attached database, materialize it as a table)', '')
-    from declared join selects using (port, name) join builds using (table_name), request
+    from declared join selects using (port, name) join builds using (table_name)
+    left join unchanged using (port, name), request
     union
     select 4, 'create or replace view ' || dpb_at(port, name)
               || ' as select ' || masking || ' from ' || dpb_from(home, copy_name) || '; '
               || 'comment on view ' || dpb_at(port, name) || ' is '
-              || dpb_text(mark || chr(10) || 'Masked: ' || masked_columns)
+              || dpb_text(mark || chr(10) || 'Masked: ' || masked_columns
+                          || coalesce(chr(10) || 'Version: ' || version, ''))
               || if(with_data, '', '; update ' || dpb_at(home, '_dpb_views') || ' set view_columns = '
                                    || dpb_text(view_columns) || ' where copy_name = ' || dpb_text(copy_name)),
            'cannot create the view ' || port || '.' || name

@@ -3,7 +3,7 @@ version: 2
 sources:
 - name: marketing
   description: The Python tables of the data product marketing.
-  schema: marketing_private
+  schema: '{{ env_var("DPB_PREFIX", "") }}marketing_private'
   quoting:
     database: true
     schema: true
@@ -16,7 +16,7 @@ sources:
       enabled: true
 - name: orders
   description: The Python tables of the data product orders.
-  schema: orders_private
+  schema: '{{ env_var("DPB_PREFIX", "") }}orders_private'
   quoting:
     database: true
     schema: true
@@ -29,7 +29,7 @@ sources:
       enabled: true
 - name: marketing_v1
   description: A port of the data product marketing.
-  schema: '{{ "marketing_dpb" if env_var("DPB_UNMASKED_MARKETING_V1", "") else "marketing_v1" }}'
+  schema: '{{ env_var("DPB_PREFIX_MARKETING_V1", env_var("DPB_PREFIX", "")) }}{{ "marketing_dpb" if env_var("DPB_UNMASKED_MARKETING_V1", "") else "marketing_v1" }}'
   quoting:
     database: true
     schema: true
@@ -42,7 +42,7 @@ sources:
       enabled: true
 - name: orders_v1
   description: A port of the data product orders.
-  schema: '{{ "orders_dpb" if env_var("DPB_UNMASKED_ORDERS_V1", "") else "orders_v1" }}'
+  schema: '{{ env_var("DPB_PREFIX_ORDERS_V1", env_var("DPB_PREFIX", "")) }}{{ "orders_dpb" if env_var("DPB_UNMASKED_ORDERS_V1", "") else "orders_v1" }}'
   quoting:
     database: true
     schema: true

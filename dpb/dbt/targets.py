@@ -1,0 +1,47 @@
+"""Two instances must not have dbt build the same tables."""
+
+from contextlib import suppress
+
+from dpb.dbt.project import DbtProject
+from dpb.errors import DpbError, Problems
+from dpb.spec.project import Project
+from dpb.spec.settings import Settings
+
+PLACE_KEYS = ("type", "host", "port", "dbname", "database", "path", "account", "project", "schema", "dataset")
+
+
+def check_targets(project: Project, dbt: DbtProject, problems: Problems) -> None:
+    """As far as the profile shows. A run checks the tables themselves, whatever dbt's macros make of it."""
+    names: list[str | None] = [*project.instances]
+    if all(project.cascade.under(name).settings.prefix for name in names):
+        names.insert(0, None)  # then the top level is production
+    places: dict[tuple[object, ...], tuple[object, ...]] = {}
+    for product in project.products.values() if len(names) > 1 else ():
+        builders: dict[tuple[object, ...], str | None] = {}
+        for name in names:
+            settings = product.cascade.under(name).settings
+            if not settings.dbt.select:
+                continue
+            key = (
+                name,
+                settings.connection,
+                settings.dbt.target,
+                settings.dbt.profiles_dir,
+                settings.dbt.schema,
+            )
+            places[key] = places.get(key) or place_of(dbt, settings)
+            if (first := builders.setdefault(places[key], name)) != name:
+                problems.error(
+                    next(one for one in project.instances if one == name).at,
+                    f"{name} would build the same dbt tables as {first or 'the top level'}; give it a "
+                    "dbt.target of its own, or start its schema with {{ env_var('DPB_PREFIX', '') }}",
+                )
+
+
+def place_of(dbt: DbtProject, settings: Settings) -> tuple[object, ...]:
+    if settings.dbt.profile == "connection":
+        return (settings.warehouse, settings.connection, f"{settings.prefix}{settings.dbt.schema}")
+    with suppress(DpbError):  # as when the profile is on another machine
+        target = dbt._replace(prefix=settings.prefix).target(settings.dbt, PLACE_KEYS)
+        return tuple(sorted((key, str(value)) for key, value in target.items()))
+    return (settings.connection, settings.dbt.target, settings.dbt.profiles_dir)

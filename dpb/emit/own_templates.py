@@ -1,0 +1,85 @@
+"""`templates_dir`: the user's templates, which extend dpb's, and runtimes."""
+
+import ast
+import os
+import traceback
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from dpb.emit.shipped import environment, render
+from dpb.errors import Position, did_you_mean, failure
+from dpb.plan.run_settings import own_runtimes
+from dpb.spec.project import Project
+
+EXTENDED = ("airflow.py.jinja", "dagster.py.jinja", "local.py.jinja")
+OPEN_BLOCKS = ("extra_imports", "extra_tasks", "extra_code")
+
+
+def render_module(project: Project, template: str, **values: Any) -> str:
+    folder = project.settings.templates_dir and project.root / project.settings.templates_dir
+    if not folder or f"{template}.jinja" not in own_templates(project.root, folder):
+        return render(template, **values)
+    path = folder / f"{template}.jinja"
+    label = os.path.relpath(path, project.root)
+    try:
+        text = checked_template(folder, path.name, label).render(values).rstrip() + "\n"
+    except jinja2.TemplateSyntaxError as error:
+        raise failure(
+            f"this is not a valid template: {error.message}", Position(label, error.lineno)
+        ) from None
+    except (jinja2.TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:
+        lines = [
+            frame.lineno or 1
+            for frame in traceback.extract_tb(error.__traceback__)
+            if frame.filename == str(path)
+        ]
+        raise failure(
+            f"this cannot be rendered: {error}", Position(label, lines[-1] if lines else 1)
+        ) from None
+    try:
+        ast.parse(text)
+    except SyntaxError as error:
+        written = (error.text or "").strip()
+        lines = [
+            number
+            for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1)
+            if line.strip() == written
+        ]
+        raise failure(
+            f"this gives invalid Python ({error.msg}): {written}", Position(label, lines[0] if lines else 1)
+        ) from None
+    return text
+
+
+def own_templates(root: Path, folder: Path) -> list[str]:
+    """A file whose name starts with `_` is for the others to include."""
+    names = [path.name for path in folder.glob("[!_.]*.j*")]
+    for name in sorted(set(names).difference(EXTENDED)):
+        at = Position(os.path.relpath(folder / name, root))
+        raise failure(f"dpb has no template {name}{did_you_mean(name, EXTENDED)}", at)
+    return names
+
+
+def checked_template(folder: Path, name: str, label: str) -> jinja2.Template:
+    own, ours = jinja2.FileSystemLoader(folder, "utf-8-sig"), environment(False)
+    assert ours.loader
+    jinja = ours.overlay(
+        loader=jinja2.ChoiceLoader([jinja2.PrefixLoader({"dpb": ours.loader}), own, ours.loader])
+    )
+    tree = jinja.parse(own.get_source(jinja, name)[0])
+    if [getattr(one.template, "value", None) for one in tree.find_all(jinja2.nodes.Extends)] != [
+        f"dpb/{name}"
+    ]:
+        raise failure(f'this must start with {{% extends "dpb/{name}" %}}', Position(label))
+    for block in tree.find_all(jinja2.nodes.Block):
+        if block.name not in OPEN_BLOCKS:
+            message = f"there is no block {block.name} to fill{did_you_mean(block.name, OPEN_BLOCKS)}"
+            raise failure(message, Position(label, block.lineno))
+    return jinja.get_template(name)
+
+
+def runtime_text(project: Project, name: str) -> str:
+    path = own_runtimes(project)[name]
+    return f"# ---- the runtime {name}, from templates_dir\n\n\n{path.read_text('utf-8-sig').strip()}"

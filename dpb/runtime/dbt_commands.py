@@ -1,0 +1,96 @@
+"""The dbt commands of one task, each in a folder of its own."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dpb.runtime.dbt_drift import DbtNodes
+from dpb.runtime.dbt_program import DbtExit, call_dbt, parse_cache_folder
+from dpb.runtime.dbt_state import DbtSelection, write_dbt_state
+from dpb.runtime.product import DbtSettings, DbtSpec, Location
+from dpb.runtime.reporting import TaskError
+from dpb.runtime.run import Run
+from dpb.runtime.warehouse import Session
+
+
+class DbtManifest(NamedTuple):
+    nodes: DbtNodes
+    macros: DbtNodes
+    project: str
+    target: Mapping[str, str]
+
+
+class DbtBuild(NamedTuple):
+    exit: DbtExit
+    manifest: DbtManifest
+    results: DbtNodes
+
+
+class DbtCommands:
+    def __init__(
+        self,
+        spec: DbtSpec,
+        run: Run,
+        session: Session | None,
+        inputs: Mapping[str, Location],
+        lock: Sequence[int],
+    ) -> None:
+        self.spec, self.run, self.inputs, self.lock = spec, run, inputs, lock
+        self.database = session.database if session else ""
+        self.settings: DbtSettings = run.product["dbt"].copy()
+        self.settings["env"] = self.settings["env"] | {
+            name: value for place in inputs.values() for name, value in place.get("dbt_env", {}).items()
+        }
+        if run.addons.render_vars:
+            self.settings = run.addons.render_vars(self.settings, run)
+        if run.addons.make_profile:
+            self.settings = run.addons.make_profile(self.settings, run, session)
+        self.settings["vars"] = {**self.settings["vars"], **run.options.vars}
+
+    @contextmanager
+    def call(
+        self, command: list[str], selection: DbtSelection | None, made: str
+    ) -> Iterator[tuple[Path, DbtExit]]:
+        """Yields the folder that holds the artifact `made`."""
+        with tempfile.TemporaryDirectory(prefix="dpb-") as folder:
+            work, run = Path(folder), self.run
+            if selection:
+                ports = {node: self.inputs[name] for node, name in self.spec.get("ports", {}).items()}
+                command = [*command, *write_dbt_state(work / "state", selection, self.database, ports)]
+            dbt = call_dbt(
+                run.root, self.settings, command, work, parse_cache_folder(), run.log.info, self.lock
+            )
+            if not (work / made).exists():
+                raise TaskError(f"dbt stopped with exit code {dbt.code}, and no results:\n{dbt.explained()}")
+            yield work, dbt
+
+    @cached_property
+    def parsed(self) -> DbtManifest:
+        with self.call(["parse"], None, "manifest.json") as (work, _):
+            return read_dbt_manifest(work)
+
+    def build(self, selection: DbtSelection) -> DbtBuild:
+        command, options = ["build"], self.run.options
+        command += ["--full-refresh"] if options.full_refresh else []
+        for side, time in zip(("start", "end"), options.event_time or (), strict=False):
+            command += [f"--event-time-{side}", f"{time:%Y-%m-%dT%H:%M:%S}"]
+        with self.call(command, selection, "run_results.json") as (work, dbt):
+            if self.run.addons.keep_artifacts:
+                self.run.addons.keep_artifacts(work, self.run)
+            results = json.loads((work / "run_results.json").read_bytes())["results"]
+            return DbtBuild(dbt, read_dbt_manifest(work), {result["unique_id"]: result for result in results})
+
+
+def read_dbt_manifest(folder: Path) -> DbtManifest:
+    manifest = json.loads((folder / "manifest.json").read_bytes())
+    nodes: dict[str, Any] = {}
+    for section in ("nodes", "sources", "unit_tests", "functions"):
+        nodes.update(manifest.get(section) or {})
+    project = manifest["metadata"]["project_name"]
+    if not (target := manifest["macros"].get(f"macro.{project}.dpb_target", {}).get("description")):
+        raise TaskError("the dbt project lacks the files that dpb generates; run dpb generate")
+    return DbtManifest(nodes, manifest["macros"], project, json.loads(target))

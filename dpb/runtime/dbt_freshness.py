@@ -1,0 +1,34 @@
+"""`dbt.source_freshness`: dbt's check of the product's sources, before anything is built."""
+
+import json
+
+from dpb.runtime.dbt_commands import DbtCommands
+from dpb.runtime.dbt_state import DbtSelection
+from dpb.runtime.reporting import TaskError
+
+
+def check_source_freshness(dbt: DbtCommands) -> None:
+    read = {parent for parents in dbt.spec["nodes"].values() for parent in parents}
+    sources = sorted(one for one in read - dbt.spec.get("links", {}).keys() if one.startswith("source."))
+    if not sources:
+        return
+    with dbt.call(["source", "freshness"], DbtSelection(sources, [], "empty"), "manifest.json") as (
+        work,
+        done,
+    ):
+        report = work / "sources.json"  # which is not written if no source has a limit
+        results = json.loads(report.read_bytes())["results"] if report.exists() else []
+    late = []
+    for result in results:
+        age = result.get("max_loaded_at_time_ago_in_s")
+        finding = f"{result['unique_id']}: " + (
+            f"its newest row is {age / 3600:,.1f} hours old" if age else "cannot be checked"
+        )
+        if result["status"] == "warn":
+            dbt.run.log.warning(finding)
+        elif result["status"] != "pass":
+            late.append(finding)
+    if late or done.code:
+        raise TaskError(
+            "\n  ".join(["nothing was built, since a source is not fresh:", *(late or [done.explained()])])
+        )

@@ -1,0 +1,66 @@
+"""Whether compiled SQL reads anything but the relations that dbt knows it to. In doubt, it does."""
+
+import re
+from collections.abc import Collection
+
+SQL_NAME_PART = r'(?:"(?:[^"]|"")*"|[^\W\d][\w$]*)'
+SQL_PIECES = re.compile(
+    rf"""--[^\n]*|/\*.*?\*/|'(?:[^']|'')*'|{SQL_NAME_PART}(?:\.{SQL_NAME_PART})*|\S""", re.DOTALL
+)
+UNSTEADY_SQL = re.compile(
+    r"(?:.*\.)?(?:current_(?:date|time|timestamp|local\w+)|localtime\w*|'(?:now|today|yesterday|tomorrow)'"
+    r"|(?:now|today|age|random|uuid\w*|gen_random_uuid|nextval|getenv|\w+_timestamp(?<!to_timestamp)(?<!make_timestamp)|timeofday)\()"
+)
+ROW_MAKERS = re.compile(r"generate_series|range|unnest|values|jsonb?_\w+|regexp_\w+|string_to_table|repeat")
+FROM_ENDS = {
+    "where",
+    "group",
+    "having",
+    "window",
+    "qualify",
+    "order",
+    "limit",
+    "select",
+    "union",
+    "except",
+    "intersect",
+}
+
+
+def outside_read(sql: str, known: Collection[str]) -> str | None:
+    """The first table, file or function by which the query may give other rows from the same inputs."""
+    written: list[str] = [piece for piece in SQL_PIECES.findall(sql) if not piece.startswith(("--", "/*"))]
+    pieces = ["(", *(piece.lower() for piece in written), "", ""]
+    own_names = common_table_names(pieces)
+    clauses = ["select"]  # for each open bracket: the clause that it has got to, or "" if it is no query
+    for index, piece in enumerate(pieces[1:-2], 1):
+        before, after = pieces[index - 1], pieces[index + 1]
+        if UNSTEADY_SQL.fullmatch(piece + "(" * (after == "(")) or UNSTEADY_SQL.fullmatch(piece):
+            return written[index - 1]
+        starts_table = clauses[-1] == "from" and before in ("from", "join", ",", "lateral", "(", "only")
+        starts_table &= pieces[index - 2 : index] != ["distinct", "from"]
+        starts_table |= before in ("table", "pivot", "unpivot") and piece not in ("(", "include", "exclude")
+        if piece == "(":
+            is_query = after in ("select", "with", "from")
+            clauses.append("select" if is_query else "from" if starts_table else "")
+        elif piece == ")":
+            clauses = clauses[:-1] or ["select"]
+        elif piece == "from" or piece in FROM_ENDS:
+            if clauses[-1] and (piece, before) != ("from", "distinct"):
+                clauses[-1] = piece
+        elif starts_table and piece == "values":
+            clauses[-1] = "select"
+        elif starts_table and piece not in ("lateral", "only"):
+            is_safe = ROW_MAKERS.fullmatch(piece) if after == "(" else piece.strip('"') in own_names
+            if not is_safe and written[index - 1] not in known:
+                return written[index - 1]
+    return None
+
+
+def common_table_names(pieces: list[str]) -> set[str]:
+    """`name as (`, with perhaps columns or `materialized` between."""
+    text = " ".join(pieces)
+    found = re.findall(
+        r"(?:with|recursive|,) (\S+) (?:\( [^()]*\) )?as (?:not )?(?:materialized )?(?=\()", text
+    )
+    return {name.strip('"') for name in found}

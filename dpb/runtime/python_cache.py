@@ -1,0 +1,121 @@
+"""`cache: true` for a Python table on the worker."""
+
+import inspect
+import os
+import re
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from dpb.runtime.builds import Build, read_builds
+from dpb.runtime.cache import FRESH_INPUT_IGNORED, is_cache_on
+from dpb.runtime.digests import digest_of, file_digest, files_below
+from dpb.runtime.product import BuildSpec, Location
+from dpb.runtime.reporting import TaskError
+from dpb.runtime.run import Run
+from dpb.runtime.stamps import data_stamp, table_signature
+from dpb.runtime.user_code import user_function
+from dpb.runtime.warehouse import Session
+
+ENVIRON_READ = re.compile(r"""\b(?:getenv|environ|environ\.get)\s*[(\[]\s*["'](\w+)""")
+
+
+class PythonCache:
+    def __init__(self, spec: BuildSpec, run: Run, session: Session, inputs: Mapping[str, Location]) -> None:
+        self.spec, self.run = spec, run
+        builds = read_builds(session, run)
+        self.last = builds.get(spec["table"])
+        stamps = {name: data_stamp(session, name, inputs, builds) for name in [*spec["needs"], *inputs]}
+        self.receipt: dict[str, Any] = {"code": self.code_digest(), "inputs": stamps, "fingerprint": None}
+        self.relation = session.relation(run.product["private_schema"], spec["table"])
+        self.signature = self.last and self.last["receipt"] and table_signature(session, run, self.relation)
+
+    def kept(self, context: Mapping[str, Any]) -> Build | None:
+        """The last build, if it still holds. No connection may be open, for the fingerprint's sake."""
+        spec, mode = self.spec, self.run.options.cache_mode
+        reason, then = self.change(), (self.last and self.last["receipt"]) or {}
+        if "fingerprint" in spec:
+            is_ignored = mode == "ignore_fresh_input" and not reason
+            self.receipt["fingerprint"] = then["fingerprint"] if is_ignored else self.fingerprint(context)
+        if not reason and mode == "force_fresh_input" and spec.get("reads_outside"):
+            reason = "force_fresh_input"
+        elif not reason and self.receipt["fingerprint"] != then["fingerprint"]:
+            reason = "its fingerprint is new"
+        elif (
+            not reason
+            and spec.get("reads_outside")
+            and "fingerprint" not in spec
+            and mode not in FRESH_INPUT_IGNORED
+        ):
+            reason = "it may read an outside source, and has no fingerprint"
+        if reason and mode == "assert_no_fresh_input" and spec.get("reads_outside"):
+            raise TaskError(
+                f"assert_no_fresh_input: building {spec['table']} would read an outside source; {reason}"
+            )
+        self.run.log.info(
+            f"{spec['table']} is " + (f"built: {reason}" if reason else "kept: nothing has changed")
+        )
+        return None if reason else self.last
+
+    def change(self) -> str | None:
+        last = self.last
+        if not is_cache_on(self.run, self.spec["table"]) or (last and last["run_id"] == self.run.id):
+            return "this run asks for it"
+        if not last or not last["receipt"] or last["state"] != "passed":
+            return "no earlier build has passed"
+        if last["receipt"]["code"] != self.receipt["code"]:
+            return "its code, params or rules have changed"
+        if last["receipt"]["inputs"] != self.receipt["inputs"] or not all(self.receipt["inputs"].values()):
+            return "what it reads has changed"
+        if not self.signature or last["receipt"]["signature"] != self.signature:
+            return "it is not as its last build left it"
+        return None
+
+    def finished(self, session: Session) -> dict[str, Any]:
+        return self.receipt | {"signature": table_signature(session, self.run, self.relation)}
+
+    def code_digest(self) -> str:
+        """Of every file beside the function and in the product's folder, and of what their text asks for."""
+        run, table, home = self.run, self.spec["table"], self.run.root / self.run.product["folder"]
+        paths = sorted({Path(path) for path in files_below({home, (run.root / self.spec["file"]).parent})})
+        paths = [path for path in paths if not is_spec_file(path, home)]
+        text = "".join(path.read_text("utf-8", "replace") for path in paths if path.suffix == ".py")
+        return digest_of(
+            {os.path.relpath(path, run.root): file_digest(path) for path in paths},
+            {name: os.environ.get(name) for name in ENVIRON_READ.findall(text)},
+            [run.id if "run_id" in text else None, run.logical_date if "logical_date" in text else None],
+            [self.spec, run.product["inputs"], run.product.get("instance")],
+            {name: sql for name, sql in run.sql.items() if name.startswith(f"{table}: ")},
+        )
+
+    def fingerprint(self, context: Mapping[str, Any]) -> str:
+        file, _, name = self.spec["fingerprint"].rpartition(":")
+        with user_function(self.run.root, file, name) as function, ExitStack() as opened:
+
+            def connect() -> Any:
+                return opened.enter_context(closing(self.run.warehouse.connect()))
+
+            wanted = inspect.signature(function).parameters
+            takes_any = any(one.kind == one.VAR_KEYWORD for one in wanted.values())
+            arguments = {key: one for key, one in self.spec["params"].items() if takes_any or key in wanted}
+            arguments |= (
+                {"context": SimpleNamespace(**context, connect=connect)} if "context" in wanted else {}
+            )
+            # The text of anything else may be cut short, or the same for other data.
+            if (
+                (result := function(**arguments)) is None
+                or hasattr(result, "shape")
+                or inspect.isgenerator(result)
+            ):
+                raise TaskError(
+                    f"{name} returned {type(result).__name__}; return text, a number, a date or a list"
+                )
+            return digest_of(repr(result))
+
+
+def is_spec_file(path: Path, home: Path) -> bool:
+    """What these say of a table is in its spec."""
+    is_in_place = path.parent == home / "tables" or path == home / f"dataproduct{path.suffix}"
+    return is_in_place and path.suffix in (".yaml", ".yml")
