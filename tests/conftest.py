@@ -1,5 +1,7 @@
 import os
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -29,6 +31,10 @@ def pytest_addoption(parser):
     parser.addoption("--kube-apiserver", metavar="COMMAND", help="a real API server, to validate each pod")
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "plain_dbt: starts dbt's own program, where its process is the point")
+
+
 def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: not item.get_closest_marker("long"))  # so that the workers end together
 
@@ -37,6 +43,25 @@ def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
     if reporter and reporter.stats.get("skipped") and os.environ.get("CI"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def warm_dbt():
+    """A folder to put first on PATH."""
+    with tempfile.TemporaryDirectory(prefix="dbt-") as folder:  # short, for a socket
+        command = [sys.executable, "-P", Path(__file__).parent / "support/warm_dbt.py", folder]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert "ready\n" in server.stdout
+                yield folder
+            finally:
+                server.kill()
+
+
+@pytest.fixture(autouse=True)
+def quick_dbt(request, monkeypatch):
+    if not request.node.get_closest_marker("plain_dbt"):
+        monkeypatch.setenv("PATH", request.getfixturevalue("warm_dbt"), prepend=os.pathsep)
 
 
 @pytest.fixture

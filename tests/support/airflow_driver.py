@@ -1,6 +1,6 @@
 """Runs jobs in Airflow, and writes what became of each. A job has a `dag`, and may have:
 
-look: only describe the DAG; conf: run parameters; sh: a command to run first;
+look: only describe the DAG; conf: run parameters; logical_date; sh: a command to run first;
 again: run only this task, as part of the DAG's first run here, as clearing it would.
 """
 
@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 sys.modules["dpb"] = None
 
+import pendulum  # noqa: E402
 from airflow.dag_processing.dagbag import DagBag  # noqa: E402
 from airflow.models.asset import AssetEvent  # noqa: E402
 from airflow.models.xcom import XComModel  # noqa: E402
@@ -40,7 +41,7 @@ def look(dag):
 
 
 def again(dag, task):
-    first = first_runs[dag.dag_id]
+    first = first_runs.get(dag.dag_id) or SimpleNamespace(run_id="same", run_type="manual", start_date=pendulum.now())
     try:
         dag.get_task(task).execute({"run_id": first.run_id, "params": {}, "dag": dag, "dag_run": first})
     except Exception as error:
@@ -48,8 +49,9 @@ def again(dag, task):
     return {"state": "success"}
 
 
-def run(dag, conf):
-    run = dag.test(run_conf=conf)
+def run(dag, job):
+    date = {key: job[key] and pendulum.parse(job[key]) for key in job.keys() & {"logical_date"}}
+    run = dag.test(run_conf=job.get("conf"), **date)
     first_runs.setdefault(
         dag.dag_id, SimpleNamespace(run_id=run.run_id, run_type=run.run_type, start_date=run.start_date)
     )
@@ -69,5 +71,5 @@ for job in json.loads(sys.argv[1]):
     if "look" in job:
         results.append(look(dag))
     else:
-        results.append(again(dag, job["again"]) if "again" in job else run(dag, job.get("conf")))
+        results.append(again(dag, job["again"]) if "again" in job else run(dag, job))
 Path(sys.argv[2]).write_text(json.dumps(results, default=str))
