@@ -95,7 +95,11 @@ def test_the_five_modes(repo):
 def test_a_cached_run_wakes_no_one_on_airflow_or_dagster(repo, airflow):
     python_product(repo).dpb("generate")
     runs, _ = airflow.run(repo, "p", "p", {"dag": "p", "conf": {"cache_mode": "force_caches_invalid"}})
-    assert [(run["state"], run["assets"]) for run in runs] == [("success", ["p_v1"]), ("success", []), ("success", ["p_v1"])]
+    assert [(run["state"], run["assets"]) for run in runs] == [
+        ("success", ["p_v1"]),
+        ("success", []),
+        ("success", ["p_v1"]),
+    ]
     repo.dpb("generate", "--orchestrator", "dagster")
     answer, _ = repo.dagster("answer = [run('p'), run('p', tags={'dpb/cache_mode': 'force_fresh_input'})]")
     assert [(run["passed"], "p_v1" in run["assets"]) for run in answer] == [(True, False), (True, True)]
@@ -144,7 +148,9 @@ def test_after_random_edits_the_ports_equal_those_of_a_run_from_nothing(repo, tm
 
     def bump(name, pattern):
         text = repo.read(name)
-        repo.write({name: re.sub(pattern, lambda found: str(int(found[0]) + chance.randint(1, 9)), text, count=1)})
+        repo.write(
+            {name: re.sub(pattern, lambda found: str(int(found[0]) + chance.randint(1, 9)), text, count=1)}
+        )
 
     edits = [
         *(lambda name=name: bump(f"models/{name}.sql", r"(?<=\+ )\d+") for name in ("inlined", "b", "d")),
@@ -173,10 +179,22 @@ KNOWN = '"db"."main"."a"'
 @pytest.mark.parametrize(
     ("sql", "read"),
     [
-        (f"select extract(year from d), x is distinct from y from {KNOWN} where z in (1, 2) order by 1, 2", None),
-        (f'with "x" as (select 1), y (n) as materialized (from {KNOWN}) select * from x, y join {KNOWN} on a is not distinct from b', None),
-        ("select * from (values (1, 'from t'), (2, 'b')) as v (a, b), generate_series(1, 3) -- from raw.t", None),
-        (f"select to_timestamp(n), age from {KNOWN} as a left join lateral (select 1) as b using (x, y)", None),
+        (
+            f"select extract(year from d), x is distinct from y from {KNOWN} where z in (1, 2) order by 1, 2",
+            None,
+        ),
+        (
+            f'with "x" as (select 1), y (n) as materialized (from {KNOWN}) select * from x, y join {KNOWN} on a is not distinct from b',
+            None,
+        ),
+        (
+            "select * from (values (1, 'from t'), (2, 'b')) as v (a, b), generate_series(1, 3) -- from raw.t",
+            None,
+        ),
+        (
+            f"select to_timestamp(n), age from {KNOWN} as a left join lateral (select 1) as b using (x, y)",
+            None,
+        ),
         ("select * from raw.orders", "raw.orders"),
         (f"select * from {KNOWN} as a, orders", "orders"),
         (f"select * from {KNOWN} join (raw.x join raw.y using (id)) using (id)", "raw.x"),

@@ -272,6 +272,7 @@ def test_a_profile_that_points_at_a_namesake_of_the_database_is_refused(live, tm
     assert live.rows("from p_v1.people") == [(1, "a", None)]
 
 
+@pytest.mark.plain_dbt
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_a_killed_run_takes_dbt_with_it_and_the_next_run_passes(live, how):
     live.write({"models/extra.sql": "select max(hash(range)) as id from range({{ env_var('ROWS', 1) }})"})

@@ -14,8 +14,18 @@ PRODUCT, TEMPLATE = "dataproducts/p/dataproduct.yaml", "ours/airflow.py.jinja"
 
 @pytest.fixture
 def extended(repo):
-    repo.without_dbt({PRODUCT: "outputs: {p_v1: {tables: t}}", "datapatchbay.yaml": "warehouse: duckdb\ntemplates_dir: ours"})
-    repo.write({TEMPLATE: blocks("extending.md", "jinja")[0], "ours/runtimes/fargate.py": blocks("extending.md", "python")[0]})
+    repo.without_dbt(
+        {
+            PRODUCT: "outputs: {p_v1: {tables: t}}",
+            "datapatchbay.yaml": "warehouse: duckdb\ntemplates_dir: ours",
+        }
+    )
+    repo.write(
+        {
+            TEMPLATE: blocks("extending.md", "jinja")[0],
+            "ours/runtimes/fargate.py": blocks("extending.md", "python")[0],
+        }
+    )
     return repo.python_table("p", "t", "select 1 as id")
 
 
@@ -41,7 +51,10 @@ def aws(extended):
             codes.append(subprocess.run(command, cwd=extended.root / "dataproducts/p").returncode)
         elif action == "DescribeTasks":
             [task] = (body := json.loads(response.data))["tasks"]
-            task |= {"lastStatus": "STOPPED", "containers": [{"name": "build", "lastStatus": "STOPPED", "exitCode": codes[-1]}]}
+            task |= {
+                "lastStatus": "STOPPED",
+                "containers": [{"name": "build", "lastStatus": "STOPPED", "exitCode": codes[-1]}],
+            }
             return Response(json.dumps(body))
         return response
 
@@ -49,9 +62,16 @@ def aws(extended):
     threading.Thread(target=server.serve_forever).start()
     where = {"endpoint_url": f"http://127.0.0.1:{server.port}", "region_name": "eu-west-1"}
     connection = {"conn_type": "aws", "login": "test", "password": "test", "extra": where}
-    extended.env |= {"AIRFLOW_CONN_AWS_DEFAULT": json.dumps(connection), "AWS_EC2_METADATA_DISABLED": "true", "no_proxy": "127.0.0.1"}
+    extended.env |= {
+        "AIRFLOW_CONN_AWS_DEFAULT": json.dumps(connection),
+        "AWS_EC2_METADATA_DISABLED": "true",
+        "no_proxy": "127.0.0.1",
+    }
     try:
-        ec2, ecs = (boto3.client(name, aws_access_key_id="test", aws_secret_access_key="test", **where) for name in ("ec2", "ecs"))
+        ec2, ecs = (
+            boto3.client(name, aws_access_key_id="test", aws_secret_access_key="test", **where)
+            for name in ("ec2", "ecs")
+        )
         ecs.create_cluster(clusterName="data")
         container = {"name": "build", "image": "python", "memory": 512}
         ecs.register_task_definition(family="orders-build", containerDefinitions=[container])
@@ -70,7 +90,9 @@ def test_a_table_is_built_on_fargate_and_an_added_task_runs(extended, aws, airfl
     """
     table = blocks("extending.md", "yaml")[0].replace("subnet-0123", aws) + '  params: {text: "{{ 1+1 }}"}'
     extended.write({"dataproducts/p/build.py": code, "dataproducts/p/tables/t.yaml": table}).dpb("generate")
-    (good, bad), log = airflow.run(extended, "p", {"dag": "p", "sh": f"touch {extended.root}/dataproducts/p/broken"})
+    (good, bad), log = airflow.run(
+        extended, "p", {"dag": "p", "sh": f"touch {extended.root}/dataproducts/p/broken"}
+    )
     assert good["tasks"]["announce"] == "success", log[-6000:]
     assert "published p" in log
     assert (bad["tasks"]["build_t"], bad["assets"]) == ("failed", [])
@@ -81,13 +103,33 @@ def test_a_table_is_built_on_fargate_and_an_added_task_runs(extended, aws, airfl
 @pytest.mark.parametrize(
     ("file", "old", "new", "said"),
     [
-        (TEMPLATE, "extra_tasks", "extra_task", f"{TEMPLATE}:7: there is no block extra_task to fill; did you mean extra_tasks?"),
-        (TEMPLATE, "product |", "prodcut.x |", f"{TEMPLATE}:13: this cannot be rendered: 'prodcut' is undefined"),
-        (TEMPLATE, "product |", "prodcut |", f"{TEMPLATE}:13: this cannot be rendered: 'prodcut' is undefined"),
+        (
+            TEMPLATE,
+            "extra_tasks",
+            "extra_task",
+            f"{TEMPLATE}:7: there is no block extra_task to fill; did you mean extra_tasks?",
+        ),
+        (
+            TEMPLATE,
+            "product |",
+            "prodcut.x |",
+            f"{TEMPLATE}:13: this cannot be rendered: 'prodcut' is undefined",
+        ),
+        (
+            TEMPLATE,
+            "product |",
+            "prodcut |",
+            f"{TEMPLATE}:13: this cannot be rendered: 'prodcut' is undefined",
+        ),
         (TEMPLATE, "python }}", "python }", f"{TEMPLATE}:13: this is not a valid template"),
         (TEMPLATE, "announce():", "announce()", f"{TEMPLATE}:12: this gives invalid Python"),
         (TEMPLATE, "dpb/airflow", "airflow", f"{TEMPLATE}:1: this must start with"),
-        ("datapatchbay.yaml", "ours", "ours\nruntime: fargat", "datapatchbay.yaml:3: there is no runtime fargat; did you mean fargate?"),
+        (
+            "datapatchbay.yaml",
+            "ours",
+            "ours\nruntime: fargat",
+            "datapatchbay.yaml:3: there is no runtime fargat; did you mean fargate?",
+        ),
         ("datapatchbay.yaml", "ours", "theirs", "datapatchbay.yaml:2: there is no folder theirs"),
     ],
 )

@@ -42,7 +42,9 @@ CATALOG = """
 
 def shop(repo):
     repo.with_dbt(SHOP, f"warehouse: {repo.warehouse}\n" + INSTANCES.replace("\n    ", "\n"))
-    repo.python_table("crm", "scores", "select 1 as id, 'b@example.com' as email", "columns: [id, {name: email, pii: true}]")
+    repo.python_table(
+        "crm", "scores", "select 1 as id, 'b@example.com' as email", "columns: [id, {name: email, pii: true}]"
+    )
     own = {"schema": "{{ env_var('DPB_PREFIX', '') }}dbt"}
     if repo.warehouse == "postgres":
         own |= dict.fromkeys(("user", "password"), "{{ env_var('ROLE', 'etl') }}")
@@ -55,14 +57,21 @@ def test_production_and_two_users_run_at_once_and_each_touches_only_its_own(post
     shop(postgres).dpb("run", "--instance", "prod")
     before = set(postgres.rows(CATALOG))
     mine = (sys.executable, "-m", "dpb", "run", "marketing", "--instance", "mini", "--per-user")
-    runs = [postgres.start(*mine, LOGNAME=user, ROLE=role) for user, role in (("jane", "other_etl"), ("José.K", "analyst"))]
+    runs = [
+        postgres.start(*mine, LOGNAME=user, ROLE=role)
+        for user, role in (("jane", "other_etl"), ("José.K", "analyst"))
+    ]
     runs.append(postgres.start(sys.executable, "-m", "dpb", "run", "marketing", "--instance", "prod"))
     logs = [run.communicate()[1] for run in runs]
     assert [run.returncode for run in runs] == [0] * 3, logs
 
     jose = f"mini_{plain_user_name('José.K')}_"
     changed = {row[0] for row in before ^ set(postgres.rows(CATALOG))}
-    own = {prefix + name for prefix in ("mini_jane_", jose) for name in ("dbt", "marketing_dpb", "marketing_private", "marketing_v1")}
+    own = {
+        prefix + name
+        for prefix in ("mini_jane_", jose)
+        for name in ("dbt", "marketing_dpb", "marketing_private", "marketing_v1")
+    }
     assert own <= changed <= own | {"analytics", "marketing_dpb", "marketing_private", "marketing_v1"}
     owners = "select distinct left(nspname, 9), relowner::regrole::text from pg_class join pg_namespace on pg_namespace.oid = relnamespace"
     assert set(postgres.rows(f"{owners} where nspname ~ '^(mini|marketing_d|analytics)'")) == {
@@ -70,7 +79,9 @@ def test_production_and_two_users_run_at_once_and_each_touches_only_its_own(post
     }  # fmt: skip
     assert postgres.rows("select * from analytics.reach") == [(1, "a@example.com", "b@example.com")]
     assert postgres.rows("select * from mini_jane_dbt.reach", "other_etl") == [(1, None, None)]
-    assert postgres.rows("select * from mini_jane_marketing_v1.seen", "other_etl") == [("mini", "{'rows': 100}", '"crm_v1"."scores"')]
+    assert postgres.rows("select * from mini_jane_marketing_v1.seen", "other_etl") == [
+        ("mini", "{'rows': 100}", '"crm_v1"."scores"')
+    ]
 
     postgres.dpb("prune", *mine[-3:], "--all", "--yes", LOGNAME="jane", ROLE="other_etl")
     assert {row[0] for row in postgres.rows(CATALOG) if "jane" in row[0]} == {"mini_jane_dbt"}
@@ -88,7 +99,11 @@ def test_an_instance_prefers_its_own_ports_and_builds_no_table_of_anothers(repo)
 @pytest.fixture
 def small(repo):
     repo.without_dbt({PRODUCT: "outputs: {p_v1: {tables: t}}\ninstances:\n  mini: {retries: 4}"})
-    repo.write({ROOT: "warehouse: duckdb\nretries: 1\ntimeout: 1h\ninstances:\n  prod:\n  mini: {prefix: mini_, retries: 2, timeout: 2h}"})
+    repo.write(
+        {
+            ROOT: "warehouse: duckdb\nretries: 1\ntimeout: 1h\ninstances:\n  prod:\n  mini: {prefix: mini_, retries: 2, timeout: 2h}"
+        }
+    )
     return repo.python_table("p", "t", "select 1 as id")
 
 
@@ -112,7 +127,12 @@ def test_settings_cascade_through_instances_and_show_their_lines(small):
         (ROOT, "mini_,", f"{'x' * 55}, warehouse: postgres,", "p_private has 64 bytes"),
         (ROOT, "mini_,", "a.b,", f"{ROOT}:6: prefix: expected letters"),
         (ROOT, "retries: 2", "per_user_template: shared", "with {username}"),
-        ("dataproducts/p/build.py", "context, sql", "sql", "select takes no context, so with the prefix mini_"),
+        (
+            "dataproducts/p/build.py",
+            "context, sql",
+            "sql",
+            "select takes no context, so with the prefix mini_",
+        ),
     ],
 )
 def test_mistakes(small, file, old, new, said):
@@ -138,7 +158,10 @@ def test_the_dbt_files_are_the_same_for_every_instance_and_follow_its_severity(r
 
 def test_an_instances_dag_and_assets_have_its_prefix_and_its_folder(small, airflow):
     small.dpb("generate")
-    assert 'has the DAG id "p", which prod would have too' in small.dpb("generate", "--instance", "prod", code=1).err
+    assert (
+        'has the DAG id "p", which prod would have too'
+        in small.dpb("generate", "--instance", "prod", code=1).err
+    )
     assert small.dpb("generate", "--instance", "mini").out.startswith("wrote generated/mini/p.py")
     (run,), _ = airflow.run(small, "mini_p")
     assert run["assets"] == ["mini_p_v1"]
@@ -149,7 +172,19 @@ def test_an_instances_dag_and_assets_have_its_prefix_and_its_folder(small, airfl
 
 
 def test_user_names_give_valid_schema_names_that_are_no_one_elses():
-    users = ["jane", "jane_doe", "jane.doe", "Jane.Doe", "JANE", "josé", "jose", "李", "王", "a" * 90 + ".x", "_"]
+    users = [
+        "jane",
+        "jane_doe",
+        "jane.doe",
+        "Jane.Doe",
+        "JANE",
+        "josé",
+        "jose",
+        "李",
+        "王",
+        "a" * 90 + ".x",
+        "_",
+    ]
     users += [plain_user_name("jane.doe")]
     names = [plain_user_name(user) for user in users]
     assert names[:2] == ["jane", "jane_doe"]
@@ -167,7 +202,13 @@ SLEEPER = """
 
 
 def test_two_runs_take_turns_and_a_killed_one_leaves_no_lock(either):
-    either.without_dbt({PRODUCT: "", "dataproducts/p/build.py": SLEEPER, "dataproducts/p/tables/t.yaml": "build: {entrypoint: build.py:load}"})
+    either.without_dbt(
+        {
+            PRODUCT: "",
+            "dataproducts/p/build.py": SLEEPER,
+            "dataproducts/p/tables/t.yaml": "build: {entrypoint: build.py:load}",
+        }
+    )
     first = either.start(sys.executable, "-m", "dpb", "run", NAP="600")
     while not (either.root.parent / "tmp/started").exists():
         assert first.poll() is None
@@ -181,24 +222,43 @@ def test_two_runs_take_turns_and_a_killed_one_leaves_no_lock(either):
 
 @pytest.mark.parametrize("fail_fast", [True, False])
 def test_fail_fast_stops_at_the_first_failure(repo, fail_fast):
-    repo.without_dbt({PRODUCT: "", "dataproducts/q/dataproduct.yaml": "", ROOT: f"warehouse: duckdb\nfail_fast: {str(fail_fast).lower()}"})
-    repo.python_table("p", "a", "select nope").python_table("p", "b", "select 1").python_table("q", "c", "select 1")
+    repo.without_dbt(
+        {
+            PRODUCT: "",
+            "dataproducts/q/dataproduct.yaml": "",
+            ROOT: f"warehouse: duckdb\nfail_fast: {str(fail_fast).lower()}",
+        }
+    )
+    repo.python_table("p", "a", "select nope").python_table("p", "b", "select 1").python_table(
+        "q", "c", "select 1"
+    )
     repo.dpb("run", code=1)
     assert repo.views("p_private") + repo.views("q_private") == ([] if fail_fast else ["b", "c"])
 
 
 def test_prune_lists_first_drops_only_its_own_and_never_cascades(either):
     root = f"warehouse: {either.warehouse}\n"
-    either.without_dbt({PRODUCT: "outputs: {p_v1: {tables: t}, p_v2: {tables: t}}", ROOT: root + "instances: {old: {prefix: old_}}"})
+    either.without_dbt(
+        {
+            PRODUCT: "outputs: {p_v1: {tables: t}, p_v2: {tables: t}}",
+            ROOT: root + "instances: {old: {prefix: old_}}",
+        }
+    )
     either.write({"dataproducts/q/dataproduct.yaml": "outputs: {q_v1: {tables: t}}"})
     either.python_table("p", "t", "select 1 as id").python_table("q", "t", "select 2 as id").dpb("run")
     either.dpb("run", "p", "--instance", "old")
     assert "nothing to prune" in either.dpb("prune").err
-    either.rows("create table q_private.notes as select 1 as id; create schema bi; create view bi.board as select * from q_v1.t")
+    either.rows(
+        "create table q_private.notes as select 1 as id; create schema bi; create view bi.board as select * from q_v1.t"
+    )
     either.write({ROOT: root, PRODUCT: "outputs: {p_v2: {tables: t}}"}).call("rm", "-r", "dataproducts/q")
 
     def schemas():
-        return {name for (name,) in either.rows("select schema_name from information_schema.schemata") if re.match("p_|q_|old_", name)}
+        return {
+            name
+            for (name,) in either.rows("select schema_name from information_schema.schemata")
+            if re.match("p_|q_|old_", name)
+        }
 
     before, listed = schemas(), either.dpb("prune", "--json").json
     assert {one["product"]: one["reason"] for one in listed} == {

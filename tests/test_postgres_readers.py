@@ -175,6 +175,7 @@ def test_a_consumers_view_blocks_a_dropped_column_but_not_a_revocation(postgres)
     assert postgres.rows("select * from analytics.report") == [(1,)]
 
 
+@pytest.mark.plain_dbt
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_a_killed_task_has_its_dbt_query_cancelled_on_the_server(postgres, how):
     postgres.with_dbt({"models/orders.sql": "select pg_sleep(600)::text as nap", **DBT_PRODUCT})

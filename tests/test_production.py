@@ -179,7 +179,10 @@ def test_inline_products_are_task_groups_and_run_first_everywhere(inline, airflo
     assert look["tasks"]["build_t"]["after"] == ["b.publish_outputs"]
     assert run["assets"] == ["a_v1", "b_v1", "p_v1"]
     assert inline.rows("from p_v1.t") == [(3,)]
-    for orchestrator, run in {"local": lambda: inline.script("p"), "dagster": lambda: inline.dagster("run('p')")}.items():
+    for orchestrator, run in {
+        "local": lambda: inline.script("p"),
+        "dagster": lambda: inline.dagster("run('p')"),
+    }.items():
         inline.database.unlink()
         inline.dpb("generate", "--orchestrator", orchestrator)
         run()
@@ -188,7 +191,7 @@ def test_inline_products_are_task_groups_and_run_first_everywhere(inline, airflo
 
 def test_two_dags_that_build_one_product_cannot_pass_each_others_tables(inline, airflow):
     inline.dpb("generate")
-    spoil = "sed -i 's/select 1 as n/select null::int as n/' {}/generated/p.py".format(inline.root)
+    spoil = f"sed -i 's/select 1 as n/select null::int as n/' {inline.root}/generated/p.py"
     (first,), _ = airflow.run(inline, "a")
     inline.call("sh", "-c", spoil)
     # Runs of one name: the inline copy builds bad rows, then a's own last tasks run.
@@ -203,7 +206,10 @@ def test_status_shows_rows_warnings_and_lateness(either):
     rules = "columns: [{name: id, rules: [{range: {min: 2, severity: warning}}]}]"
     either.without_dbt({PRODUCT: "outputs: {p_v1: {tables: t, freshness: 2h}, p_v2: {tables: t}}"})
     either.python_table("p", "t", "select 1 as id union select 2", rules)
-    assert [port["state"] for port in either.dpb("status", "--json", code=1).json] == ["late", "never published"]
+    assert [port["state"] for port in either.dpb("status", "--json", code=1).json] == [
+        "late",
+        "never published",
+    ]
     assert not either.database.exists()
 
     either.dpb("run")

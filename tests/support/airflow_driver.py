@@ -41,7 +41,9 @@ def look(dag):
 
 
 def again(dag, task):
-    first = first_runs.get(dag.dag_id) or SimpleNamespace(run_id="same", run_type="manual", start_date=pendulum.now())
+    first = first_runs.get(dag.dag_id) or SimpleNamespace(
+        run_id="same", run_type="manual", start_date=pendulum.now()
+    )
     try:
         dag.get_task(task).execute({"run_id": first.run_id, "params": {}, "dag": dag, "dag_run": first})
     except Exception as error:
