@@ -50,7 +50,9 @@ def warm_dbt():
     """A folder to put first on PATH."""
     with tempfile.TemporaryDirectory(prefix="dbt-") as folder:  # short, for a socket
         command = [sys.executable, "-P", Path(__file__).parent / "support/warm_dbt.py", folder]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+        ) as server:
             try:
                 assert "ready\n" in server.stdout
                 yield folder

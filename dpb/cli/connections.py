@@ -1,4 +1,4 @@
-"""Where `dpb run` connects: as the environment says, or else as dbt's profile does."""
+"""Where a command connects: as the environment says, or else as dbt's profile does."""
 
 import os
 import re
@@ -35,47 +35,42 @@ def dbt_schema(workspace: Workspace, product: ProductPlan) -> str | None:
     return None
 
 
-def warehouse_of(workspace: Workspace, settings: Settings) -> Warehouse | None:
-    """For reading dpb's records. None if it is a DuckDB file that is not there yet."""
-    kind = connect(workspace, [settings])
-    if kind == "other":
-        raise failure("dpb keeps records only in Postgres and DuckDB, so there are none to read")
-    driver: type[Warehouse] = getattr(
-        import_module(f"dpb.runtime.{WAREHOUSES[kind].module}"), WAREHOUSES[kind].name
-    )
-    try:
-        warehouse = driver.from_url(os.environ[connection_variable(settings.connection)], LocalLog("dpb"))
-    except (TaskError, ImportError) as error:
-        raise failure(str(error)) from None
-    return None if isinstance(warehouse, DuckDB) and not warehouse.path.exists() else warehouse
-
-
-def connect(workspace: Workspace, levels: Iterable[Settings]) -> str:
-    """Set the variable of each one's connection, and return the kind of warehouse that they are to."""
-    kinds = set()
-    for settings in levels:
-        variable = connection_variable(settings.connection)
-        if not os.environ.get(variable):
-            if settings.warehouse == "other":
-                kinds.add("other")
-                continue
-            if not workspace.dbt or (
-                settings.dbt.profile == "connection"
-                and not workspace.dbt.profiles_file(settings.dbt).exists()
-            ):
-                raise failure(
-                    f"there is no dbt profile to connect by; set {variable} to duckdb:PATH or postgresql://..."
-                )
-            if not (url := profile_url(workspace.dbt.target(settings.dbt), workspace.dbt.folder)):
-                kinds.add("other")
-                continue
-            os.environ[variable] = url
-        if (scheme := os.environ[variable].partition(":")[0]) not in SCHEMES:
+def connection_url(workspace: Workspace, settings: Settings) -> str | None:
+    """None where only dbt can connect."""
+    variable, dbt = connection_variable(settings.connection), workspace.dbt
+    if url := os.environ.get(variable):
+        if url.partition(":")[0] not in SCHEMES:
             raise failure(f"{variable} must be duckdb:PATH or postgresql://...")
-        kinds.add(SCHEMES[scheme])
+        return url
+    if settings.warehouse == "other":
+        return None
+    if not dbt or (settings.dbt.profile == "connection" and not dbt.profiles_file(settings.dbt).exists()):
+        raise failure(
+            f"there is no dbt profile to connect by; set {variable} to duckdb:PATH or postgresql://..."
+        )
+    return profile_url(dbt.target(settings.dbt), dbt.folder)
+
+
+def warehouse_kind(workspace: Workspace, levels: Iterable[Settings]) -> str:
+    urls = (connection_url(workspace, settings) for settings in levels)
+    kinds = {SCHEMES[url.partition(":")[0]] if url else "other" for url in urls}
     if len(kinds) > 1:
         raise failure(f"the products connect to {' and '.join(sorted(kinds))}; they must share one warehouse")
     return kinds.pop() if kinds else workspace.project.settings.warehouse
+
+
+def warehouse_of(workspace: Workspace, settings: Settings) -> Warehouse | None:
+    """For reading dpb's records. None if it is a DuckDB file that is not there yet."""
+    if not (url := connection_url(workspace, settings)):
+        raise failure("dpb keeps records only in Postgres and DuckDB, so there are none to read")
+    module, name = WAREHOUSES[SCHEMES[url.partition(":")[0]]]
+    try:
+        warehouse: Warehouse = getattr(import_module(f"dpb.runtime.{module}"), name).from_url(
+            url, LocalLog("dpb")
+        )
+    except (TaskError, ImportError) as error:
+        raise failure(str(error)) from None
+    return None if isinstance(warehouse, DuckDB) and not warehouse.path.exists() else warehouse
 
 
 def profile_url(target: dict[str, Any], project_dir: Path) -> str | None:

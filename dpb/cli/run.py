@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from dpb.cli.connections import connect, dbt_schema
+from dpb.cli.connections import connection_url, dbt_schema, warehouse_kind
 from dpb.cli.workspace import Workspace, progress
 from dpb.emit.for_local import local_module
 from dpb.emit.generation import pending_changes
@@ -15,6 +15,7 @@ from dpb.emit.writer import apply
 from dpb.errors import did_you_mean, failure
 from dpb.plan.container_mistakes import check_containers
 from dpb.plan.model import Plan, ProductPlan
+from dpb.runtime.from_environment import connection_variable
 from dpb.runtime.on_local import parse_vars
 from dpb.runtime.options import Options, run_options
 from dpb.runtime.reporting import TaskError
@@ -40,7 +41,10 @@ def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, opt
     wanted = set(names or plan.products)
     for product in (plan.products[name] for name in names):
         wanted.update(product.upstream if upstream or product.spec.settings.upstream == "inline" else ())
-    warehouse = connect(workspace, (plan.products[name].spec.settings for name in sorted(wanted)))
+    levels = [plan.products[name].spec.settings for name in sorted(wanted)]
+    for settings in levels:
+        os.environ[connection_variable(settings.connection)] = connection_url(workspace, settings) or ""
+    warehouse = warehouse_kind(workspace, levels)
     if warehouse != plan.project.settings.warehouse:
         workspace.override(warehouse=warehouse)
         plan = workspace.plan()

@@ -37,6 +37,8 @@ def outside_read(sql: str, known: Collection[str]) -> str | None:
         before, after = pieces[index - 1], pieces[index + 1]
         if UNSTEADY_SQL.fullmatch(piece + "(" * (after == "(")) or UNSTEADY_SQL.fullmatch(piece):
             return written[index - 1]
+        if piece == "tablesample" or (before, piece) == ("using", "sample"):
+            return piece
         starts_table = clauses[-1] == "from" and before in ("from", "join", ",", "lateral", "(", "only")
         starts_table &= pieces[index - 2 : index] != ["distinct", "from"]
         starts_table |= before in ("table", "pivot", "unpivot") and piece not in ("(", "include", "exclude")
