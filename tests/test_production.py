@@ -94,7 +94,11 @@ def test_dbt_connects_by_the_connection_and_no_secret_is_left_anywhere(postgres,
     jobs = [{"dag": "p", "logical_date": "2025-03-04"}, {"dag": "p", "conf": {"ful_refresh": True}}]
     (run, mistyped), log = airflow.run(postgres, *jobs, connection=connection)
 
-    assert postgres.rows("select * from marts.m", postgres.name) == [("2025-03-04", 12)]
+    assert (
+        postgres.rows("select * from p_v1.m", "admin")
+        == postgres.rows("select * from marts.m", "admin")
+        == [("2025-03-04", 12)]
+    )
     report = run["results"]["build_dbt"]["model.shop.m"]
     assert (report["status"], report["rows"], report["seconds"] > 0) == ("success", 1, True)
     assert re.search(r"success +1 +[\d.]+  model.shop.m", log)

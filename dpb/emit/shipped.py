@@ -22,6 +22,10 @@ def header(comment: str, origin: str) -> str:
     return f"{comment} {HEADER} from {' '.join(origin.split())}. Do not edit; run `dpb generate`."
 
 
+def python_filter(value: object, *room: int) -> str:
+    return str(value) if isinstance(value, jinja2.Undefined) else python(value, *room)  # which raises
+
+
 @cache
 def environment(writes_jinja: bool) -> jinja2.Environment:
     # A template for dbt has other brackets than dbt's own, which it writes out.
@@ -33,7 +37,7 @@ def environment(writes_jinja: bool) -> jinja2.Environment:
         trim_blocks=True,
         auto_reload=False,
     )
-    jinja.filters |= {"python": python, "dedent": textwrap.dedent}
+    jinja.filters |= {"python": python_filter, "dedent": textwrap.dedent}
     jinja.filters["line"] = lambda text: text.rstrip() + "\n" if text.strip() else ""
     return jinja
 
