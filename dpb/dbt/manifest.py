@@ -13,6 +13,7 @@ from dpb.runtime.pii_marks import pii_marks
 from dpb.runtime.product import Marks
 
 OLDEST_SCHEMA = 11  # dbt 1.7
+NO_MACROS = msgspec.Raw(b"{}")
 
 
 class Config(msgspec.Struct, frozen=True):
@@ -20,6 +21,12 @@ class Config(msgspec.Struct, frozen=True):
     materialized: str | None = None
     group: str | None = None
     access: str | None = None
+    meta: dict[str, Any] | None = None
+    post_hook: Any = msgspec.field(default=None, name="post-hook")
+    unique_key: Any = None
+    updated_at: Any = None
+    hard_deletes: Any = None
+    snapshot_meta_column_names: Any = None
 
 
 class DependsOn(msgspec.Struct, frozen=True):
@@ -45,6 +52,8 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     description: str | None = None
     columns: dict[str, dict[str, Any]] | None = None
     raw_code: str | None = None
+    language: str | None = None
+    meta: dict[str, Any] | None = None
     access: str | None = None
     version: str | int | float | None = None
     latest_version: str | int | float | None = None
@@ -100,6 +109,25 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     def marks(self) -> Marks:
         return pii_marks(self.columns.values()) if self.columns else {}
 
+    @property
+    def all_meta(self) -> dict[str, Any]:
+        return {**(self.meta or {}), **((self.config and self.config.meta) or {})}
+
+    @property
+    def pii_reviewed(self) -> list[str]:
+        listed = self.all_meta.get("pii_reviewed") or []
+        return list(map(str, listed if isinstance(listed, list) else [listed]))
+
+    @property
+    def post_hooks(self) -> list[str]:
+        hooks = (self.config and self.config.post_hook) or []
+        return [str(hook["sql"] if isinstance(hook, dict) else hook) for hook in hooks]
+
+
+class Macro(msgspec.Struct, frozen=True, gc=False):
+    package_name: str
+    macro_sql: str = ""
+
 
 class Metadata(msgspec.Struct, frozen=True):
     dbt_schema_version: str
@@ -120,12 +148,34 @@ class Artifact(Header, frozen=True):
     metrics: dict[str, Node] | None = None
     semantic_models: dict[str, Node] | None = None
     saved_queries: dict[str, Node] | None = None
+    macros: msgspec.Raw = NO_MACROS  # only tracing needs them
 
 
 class Manifest:
-    def __init__(self, nodes: dict[str, Node], project_name: str = "", adapter: str | None = None) -> None:
+    def __init__(
+        self,
+        nodes: dict[str, Node],
+        project_name: str = "",
+        adapter: str | None = None,
+        macros: msgspec.Raw = NO_MACROS,
+    ) -> None:
         self.nodes = nodes  # sorted, so that nothing depends on the order of a file system
         self.project_name, self.adapter = project_name, adapter
+        self.raw_macros = macros
+
+    @cached_property
+    def macros(self) -> dict[str, Macro]:
+        """The project's and its packages'. Not dbt's and dpb's own, which differ from machine to machine."""
+        try:
+            every = msgspec.json.decode(self.raw_macros, type=dict[str, Macro] | None) or {}
+        except msgspec.DecodeError as error:
+            raise failure(f"the manifest's macros cannot be read ({error}); make it again") from None
+        generated = {f"macro.{self.project_name}.dpb_{name}" for name in ("products", "column", "target")}
+        return {
+            key: macro
+            for key, macro in every.items()
+            if macro.package_name not in ("dbt", "dpb", f"dbt_{self.adapter}") and key not in generated
+        }
 
     @cached_property
     def children(self) -> dict[str, list[str]]:
@@ -152,10 +202,11 @@ def read_manifest(path: Path, label: str) -> Manifest:
         raise failure(f"this is not a whole dbt manifest ({error}); {fix}", at) from None
 
     nodes: dict[str, Node] = {}
-    for section in Artifact.__struct_fields__[1:]:
+    for section in Artifact.__struct_fields__[1:-1]:
         nodes.update(getattr(artifact, section) or {})
     kept = {key: node for key, node in sorted(nodes.items()) if is_planned(node)}
-    return Manifest(kept, artifact.metadata.project_name or "", artifact.metadata.adapter_type)
+    macros = artifact.macros.copy()  # or it would keep the whole file in memory
+    return Manifest(kept, artifact.metadata.project_name or "", artifact.metadata.adapter_type, macros)
 
 
 def check_version(metadata: Metadata, at: Position) -> None:

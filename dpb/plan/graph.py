@@ -85,6 +85,9 @@ class Graph:
             folder = posixpath.join(folder, "dbt_packages", node.package_name)
         return posixpath.normpath(posixpath.join(folder, path))
 
+    def properties_file(self, node: Node) -> str:
+        return self.file(node, (node.patch_path or node.original_file_path).rpartition("://")[2])
+
     def position(self, node: Node, mention: str | None = None) -> Position:
         """A node's file, at the line that mentions another node if there is one."""
         name = self.nodes[mention].name if mention in self.nodes else None

@@ -1,20 +1,22 @@
-"""Which columns are PII: those that are marked, and those of the same name downstream."""
+"""Which columns are PII: the marks that people wrote, and who may read what they spread to."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from graphlib import CycleError, TopologicalSorter
+from collections.abc import Mapping
+from graphlib import CycleError
+from pathlib import Path
 
 from dpb.errors import Position, Problems
 from dpb.plan.graph import Graph
 from dpb.plan.inputs import Inputs
 from dpb.plan.model import Check, Mark, Table, View
-from dpb.plan.tables import Tables
 from dpb.plan.tests import Placement
+from dpb.plan.tracing.spreading import Pii, Spread
+from dpb.plan.tracing.tracer import Tracer
+from dpb.plan.tracing.wiring import Wiring
 from dpb.runtime.pii_marks import folded
 from dpb.runtime.reporting import listed
+from dpb.spec.project import Project
 from dpb.spec.rules import Relationships
-
-Pii = dict[str, Mark]
 
 
 def view_pii(view: View, pii: Mapping[str, Pii]) -> Pii:
@@ -29,77 +31,38 @@ def view_pii(view: View, pii: Mapping[str, Pii]) -> Pii:
     }
 
 
-def plan_pii(
-    graph: Graph, tables: Tables, inputs: Inputs, needs: Mapping[str, tuple[Table, ...]], problems: Problems
-) -> dict[str, Pii]:
-    own = own_marks(graph, tables)
-    if not own:
-        return {}
-    parents = {key: list(node.parents) for key, node in graph.nodes.items() if not node.is_test}
-    parents |= {source: [table] for source, (table, _) in graph.links.items()}
-    input_views = {
-        product: [view for one in ports.values() for view in one.port.views]
-        for product, ports in inputs.of.items()
-    }
-    for key, needed in needs.items():
-        views = input_views[tables.by_id[key].product]
-        parents[key] = [table.id for table in needed] + [view.table.id for view in views]
-
-    pii: dict[str, Pii] = {}
-
-    def between(parent: str, key: str, table: Table | None) -> View | None:
-        if key in graph.links:
-            return inputs.by_label.get(graph.links[key][1] or "")
-        return inputs.views.get((table.product, parent)) if table else None
-
-    def inherited(key: str) -> Iterator[Pii]:
-        table = tables.by_id.get(key)
-        if table and not table.node:
-            yield from (pii.get(one.id, {}) for one in needs[key])
-            yield from (view_pii(view, pii) for view in input_views[table.product])
-            return
-        for parent in parents.get(key, ()):
-            if view := between(parent, key, table):
-                yield view_pii(view, pii)
-                continue
-            yield pii.get(parent, {})
-            if not table:  # an ephemeral model reads whichever port its reader does
-                yield from (view_pii(one, pii) for one in inputs.holding.get(parent, ()))
-
+def plan_pii(project: Project, wiring: Wiring, problems: Problems, cache: Path | None) -> Spread | None:
+    """None if nothing is marked."""
+    graph, own = wiring.graph, own_marks(wiring.graph, wiring.tables)
+    if not any(mark for marks in own.values() for mark in marks.values()):
+        return None
+    tracer = Tracer(project, wiring, cache and cache / "traces")
     try:
-        order = list(TopologicalSorter(parents).static_order())
+        spread = Spread(tracer, own)
     except CycleError as error:
         if not problems.errors:  # most cycles have been reported, and better
             first = next(graph.nodes[key] for key in error.args[1] if key in graph.nodes)
             problems.error(
                 graph.position(first), f"{' -> '.join(map(graph.label, error.args[1]))} form a cycle"
             )
-        return {}
-    for key in order:
-        found: Pii = {}
-        for names in inherited(key):
-            if not names.keys() <= found.keys():
-                found = names | found if found else names  # most tables share their parent's
-        if marks := own.get(key):
-            found = {name: mark for name, mark in (found | marks).items() if mark}
-        if found:
-            pii[key] = found
-    return pii
+        return None
+    tracer.save()
+    return spread
 
 
-def own_marks(graph: Graph, tables: Tables) -> dict[str, dict[str, Mark | None]]:
+def own_marks(graph: Graph, tables: Mapping[str, Table]) -> dict[str, dict[str, Mark | None]]:
     """None clears. A table file has the last word over dbt."""
     own: dict[str, dict[str, Mark | None]] = defaultdict(dict)
     for key, marks in graph.marks.items():
         node = graph.nodes[key]
-        at = Position(graph.file(node, (node.patch_path or node.original_file_path).rpartition("://")[2]))
+        at = Position(graph.properties_file(node))
         for column, is_pii in marks.items():
             own[key][column] = Mark(f"{node.label}.{column}", at) if is_pii else None
     for source, (seed, _) in graph.links.items():  # one table, under two names
         for column, mark in own.get(source, {}).items():
             if mark:
                 own[seed].setdefault(column, mark)
-    for key, table in tables.by_id.items():
+    for key, table in tables.items():
         lines = (
             {folded(one.name): one.line_of("pii") for one in table.spec.file.columns} if table.spec else {}
         )

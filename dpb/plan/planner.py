@@ -22,11 +22,28 @@ from dpb.plan.stages import Work, plan_stages, stage_numbers
 from dpb.plan.tables import Tables
 from dpb.plan.tasks import plan_tasks
 from dpb.plan.tests import place_tests
+from dpb.plan.tracing.checksums import with_checksums
+from dpb.plan.tracing.questions import Asker
+from dpb.plan.tracing.spreading import Spread
+from dpb.plan.tracing.wiring import Wiring
 from dpb.spec.project import Project
 
 
 def make_plan(project: Project, manifest: Manifest, problems: Problems, cache: Path | None = None) -> Plan:
     """Raises with every error, those already in `problems` included. `cache` is a folder to keep work in."""
+    plan, wiring, spread = plan_with_open_questions(project, manifest, problems, cache)
+    if spread:
+        Asker(spread, project.root, problems).ask_all()
+    if project.settings.warehouse == "other":
+        refuse_on_other_adapters(plan, wiring.graph, problems)
+    problems.stop_on_errors()
+    return plan
+
+
+def plan_with_open_questions(
+    project: Project, manifest: Manifest, problems: Problems, cache: Path | None
+) -> tuple[Plan, Wiring, Spread | None]:
+    """For those who help to settle what may be in a port. Most errors are left in `problems`."""
     check_names(project, problems)
     graph = Graph(project, manifest)
     ownership = plan_ownership(project, graph, problems)
@@ -75,16 +92,15 @@ def make_plan(project: Project, manifest: Manifest, problems: Problems, cache: P
                 schedule=schedule,
             )
 
-    pii = plan_pii(graph, tables, inputs, needs, problems)
-    check_pii_reads(graph, inputs, placement, checks, pii, problems)
+    wiring = Wiring(graph, products)
+    if spread := plan_pii(project, wiring, problems, cache):
+        check_pii_reads(graph, inputs, placement, checks, spread.held, problems)
+        products = with_checksums(products, spread)
     for product in products.values():
         check_containers(product, project.settings.orchestrator, problems)
         check_run_settings(project, product, problems)
-    plan = Plan(project, manifest, products, graph.python_sources, pii)
-    if project.settings.warehouse == "other":
-        refuse_on_other_adapters(plan, graph, problems)
-    problems.stop_on_errors()
-    return plan
+    plan = Plan(project, manifest, products, graph.python_sources, spread.pii if spread else {})
+    return plan, wiring, spread
 
 
 def plan_needs(tables: Tables) -> dict[str, tuple[Table, ...]]:

@@ -136,7 +136,10 @@ def port_facts(plan: Plan, port: Port) -> Facts:
 
 
 def pii_facts(marks: dict[str, Mark]) -> list[Facts]:
-    return [{"column": name, "from": mark.origin, "at": str(mark.at)} for name, mark in sorted(marks.items())]
+    return [
+        {"column": name, "from": mark.origin, "at": str(mark.at), "through": mark.through}
+        for name, mark in sorted(marks.items())
+    ]
 
 
 def description_text(facts: Facts) -> list[str]:
@@ -171,7 +174,12 @@ def description_text(facts: Facts) -> list[str]:
             (one["name"], f"{one['commit']} of {one['table']}", listed(one["columns"] or ())) for one in views
         ],
         "PII, wherever such a column exists": [
-            (f"{holder['name']}.{mark['column']}", f"marked on {mark['from']}", mark["at"])
+            (
+                f"{holder['name']}.{mark['column']}",
+                f"marked on {mark['from']}",
+                mark["at"],
+                f"through {mark['through']}" if mark["through"] else "",
+            )
             for holder in holders
             for mark in holder["pii"]
         ],

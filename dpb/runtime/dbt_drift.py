@@ -1,5 +1,6 @@
 """Changes to the dbt project that a generated file cannot follow by itself."""
 
+import hashlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,12 @@ def dbt_parents(node: Mapping[str, Any]) -> list[str]:
     return list((node.get("depends_on") or {}).get("nodes") or ())
 
 
+def code_checksum(code: str) -> str:
+    """The same however the lines end or are indented. MD5 is the one digest that dbt's Jinja has."""
+    lines = filter(None, map(str.strip, code.splitlines()))
+    return hashlib.md5("\n".join(lines).encode(errors="replace"), usedforsecurity=False).hexdigest()[:16]
+
+
 def dbt_drift(spec: DbtSpec, nodes: DbtNodes) -> Iterator[str]:
     for node in [*spec["nodes"], *spec.get("tests", ())]:
         if node not in nodes:
@@ -20,6 +27,10 @@ def dbt_drift(spec: DbtSpec, nodes: DbtNodes) -> Iterator[str]:
     for node, parents in spec["nodes"].items():
         for parent in sorted(set(dbt_parents(nodes.get(node, {}))).difference(parents)):
             yield f"{node} has a new parent, {parent}"
+    for key, checksum in spec.get("traced", {}).items():
+        code = nodes.get(key)
+        if code and code_checksum(code.get("raw_code") or code.get("macro_sql") or "") != checksum:
+            yield f"{key} was edited, and PII is traced through it"
 
     known, seen = spec.get("marks", {}), dbt_ancestry(nodes, spec.get("upstream_of_ports", ()))
     for node in sorted((seen | known.keys()) & nodes.keys()):

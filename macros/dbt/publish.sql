@@ -126,6 +126,12 @@
                 {% do changes.append(id ~ ' has a new parent, ' ~ parent) %}
             {% endfor %}
         {% endfor %}
+        {% for id, checksum in stage.get('traced', {}).items() if id in graph.nodes %}
+            {% set lines = graph.nodes[id].raw_code.splitlines() | map('trim') | select %}
+            {% if not local_md5(lines | join('\n')).startswith(checksum) %}
+                {% do changes.append(id ~ ' was edited, and PII is traced through it') %}
+            {% endif %}
+        {% endfor %}
         {% set known = stage.get('marks', {}) %}
         {% for node in dpb.with_ancestors(stage.get('upstream_of_ports', [])) %}
             {% for column in dpb.marked_columns(dpb.pii_marks(node)) if not known.get(node.unique_id, {}).get(column) %}

@@ -1,0 +1,102 @@
+"""The trace of one model or snapshot."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from sqlglot import exp
+from sqlglot.dialects import Dialect
+
+from dpb.dbt.manifest import Macro, Node
+from dpb.plan.tracing.combining import by_name, either
+from dpb.plan.tracing.job import Job, Trace
+from dpb.plan.tracing.placeholders import THIS, parent_name
+from dpb.plan.tracing.queries import Reader, parse
+from dpb.plan.tracing.relation import Gap, Relation, Untraceable, identified, named, with_flows
+from dpb.plan.tracing.rendering import Renderer
+from dpb.plan.tracing.scope import Source
+from dpb.runtime.pii_marks import folded
+
+DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "glue": "spark"}
+MOVES_VALUES = re.compile(
+    r"\bupdate\b.*\bset\b|\binsert\s+into\b.*\bselect\b|\bmerge\s+into\b|\brename\b", re.I | re.S
+)
+MAX_ROUNDS = 100
+
+
+class ModelTracer:
+    def __init__(
+        self, adapter: str, macros: Mapping[str, Macro], root: str, search_orders: Mapping[str, Sequence[str]]
+    ) -> None:
+        dialect = DIALECTS.get(adapter, adapter)
+        self.dialect = dialect if Dialect.get(dialect) else ""
+        syntax = Dialect.get_or_raise(self.dialect)
+        self.renderer = Renderer(macros, root, search_orders, syntax.IDENTIFIER_START + syntax.IDENTIFIER_END)
+
+    def trace(self, job: Job) -> Trace:
+        used = self.renderer.macros.used = {}
+        try:
+            self.check_hooks(job)
+            return Trace(identified(self.relation(job), job.node.unique_id), None, used)
+        except Untraceable as reason:
+            failure = str(reason)
+        except RecursionError:
+            failure = "its SQL is nested too deeply"
+        except Exception as error:  # a tree of a shape that was not foreseen must not pass for clean
+            failure = f"its SQL is not understood ({type(error).__name__})"
+        return Trace((Gap(job.node.unique_id),), failure, used)
+
+    def check_hooks(self, job: Job) -> None:
+        for hook in job.node.post_hooks:
+            try:
+                texts = [rendering.sql for rendering in self.renderer.renderings(job, hook)]
+            except Untraceable:  # most ask the warehouse, for grants or indexes
+                texts = [hook]
+            if any(MOVES_VALUES.search(text) and (THIS in text or "this" in text) for text in texts):
+                raise Untraceable("a post-hook changes its rows or columns")
+
+    def relation(self, job: Job) -> Relation:
+        queries, reads_itself = [], False
+        for sql, is_flipped in self.renderer.renderings(job, job.node.raw_code or ""):
+            try:
+                queries.append(parse(as_built(job.node, sql), self.dialect))
+                reads_itself |= THIS in sql
+            except Untraceable:
+                if not is_flipped:  # a var need not work both ways
+                    raise
+
+        # What an incremental model wrote to a column, its next run may copy to another.
+        this = job.this
+        for _ in range(MAX_ROUNDS):
+            relation = either([self.table(job, query, this) for query in queries])
+            before, this = this, with_own(relation, job.this)
+            if not reads_itself or this == before:
+                return relation
+        raise Untraceable("what it reads from its own table does not settle")
+
+    def table(self, job: Job, query: exp.Expr, this: Relation) -> Relation:
+        tables = {THIS: Source((THIS, folded(job.node.alias or job.node.name)), this)}
+        for number, parent in enumerate(job.parents):
+            name = parent_name(number)
+            tables[name] = Source((name, *map(folded, parent.identifiers)), parent.relation)
+        return Reader(job.node.unique_id, self.dialect).table(query, tables)
+
+
+def with_own(selected: Relation, own: Relation) -> Relation:
+    flows = dict(named(by_name([selected, own])))
+    return with_flows(selected, {name: flows[name] for name, _ in named(own)})
+
+
+def as_built(node: Node, sql: str) -> str:
+    """dbt adds columns to a snapshot: a hash of its key, and copies of its `updated_at`."""
+    if node.resource_type != "snapshot" or not (config := node.config):
+        return sql
+    keys = config.unique_key if isinstance(config.unique_key, list) else [config.unique_key or "null"]
+    updated_at = config.updated_at or "null"
+    added = {
+        "dbt_scd_id": f"hashtext({', '.join(keys)}, {updated_at})",
+        **dict.fromkeys(("dbt_updated_at", "dbt_valid_from", "dbt_valid_to"), updated_at),
+        **({"dbt_is_deleted": "null"} if config.hard_deletes == "new_record" else {}),
+    }
+    names = config.snapshot_meta_column_names or {}
+    items = ", ".join(f"{value} as {names.get(name) or name}" for name, value in added.items())
+    return f"select *, {items} from (\n{sql}\n) as snapshotted"

@@ -1,0 +1,19 @@
+"""Names that rendering puts into SQL, for the reader of that SQL to know again."""
+
+import re
+
+THIS = "dpb__this"
+UNKNOWN = "dpb__unknown"  # text that is only known at run time
+UNKNOWN_MACRO = "dpb__macro_"
+
+PARENT = re.compile(r"dpb__parent_(\d+)")
+OTHER_COLUMNS = re.compile(r"dpb__others_\w+?_\d+")
+
+
+def parent_name(number: int) -> str:
+    return f"dpb__parent_{number}"
+
+
+def other_columns(table: str, number: int) -> str:
+    """In a list of a table's columns, stands for all that are not known."""
+    return f"dpb__others_{table}_{number}"

@@ -1,0 +1,70 @@
+"""A Jinja like dbt's that can reach nothing, and whose names are looked up as they are needed."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from jinja2.runtime import Context
+from jinja2.sandbox import SandboxedEnvironment
+from jinja2.utils import missing
+
+from dpb.plan.tracing.placeholders import UNKNOWN
+from dpb.plan.tracing.relation import Untraceable
+from dpb.plan.tracing.unknowns import Unknown, derived
+
+MAX_CALLS = 200_000
+MAX_TEXT = 2_000_000
+
+# What an unknown still prints as after these filters; None leaves that as it was.
+PRINTED: dict[str, str | None] = {"int": "0", "float": "0", "as_number": "0", "round": "0", "length": "0"}
+PRINTED |= dict.fromkeys(("lower", "upper", "trim", "string", "as_text", "default"))
+
+
+class LateContext(Context):
+    def resolve_or_missing(self, key: str) -> Any:
+        assert isinstance(self.environment, Sandbox)
+        found = super().resolve_or_missing(key)
+        return self.environment.lookup(key) if found is missing else found
+
+
+class Sandbox(SandboxedEnvironment):
+    context_class = LateContext
+
+    def __init__(self) -> None:
+        super().__init__(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"], optimized=False)
+        self.lookup: Callable[[str], Any] = lambda name: missing
+        self.calls = 0
+        del self.filters["random"], self.globals["lipsum"]
+        self.filters |= dict.fromkeys(("as_text", "as_bool", "as_native", "as_number"), lambda value: value)
+        self.filters["tojson"] = json.dumps
+        for name, function in self.filters.items():
+            self.filters[name] = sparing_unknowns(function, f" | {name}", PRINTED.get(name, UNKNOWN))
+        for name, function in self.tests.items():
+            if name not in ("defined", "undefined"):
+                self.tests[name] = sparing_unknowns(function, f" is {name}", UNKNOWN)
+
+    def call(self, context: Context, callee: Any, /, *arguments: Any, **named: Any) -> Any:
+        self.calls += 1
+        if self.calls > MAX_CALLS:
+            raise Untraceable("its Jinja takes too long")
+        return within_bounds(super().call(context, callee, *arguments, **named))
+
+
+def within_bounds(value: Any) -> Any:
+    if isinstance(value, str) and len(value) > MAX_TEXT:
+        raise Untraceable(f"its Jinja makes over {MAX_TEXT:,} characters")
+    return value
+
+
+def sparing_unknowns(function: Any, how: str, text: str | None) -> Callable[..., Any]:
+    place = int(hasattr(function, "jinja_pass_arg"))  # some are first given a context
+
+    @wraps(function)
+    def spared(*arguments: Any, **named: Any) -> Any:
+        value = arguments[place]
+        if isinstance(value, Unknown):
+            return derived(value, f"{how}{arguments[place + 1 :] or ''}", text or str(value))
+        return function(*arguments, **named)
+
+    return spared
