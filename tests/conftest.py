@@ -11,6 +11,7 @@ from tests.support.repo import Repo
 
 pytest_plugins = [
     "tests.support.mall",
+    "tests.support.manifests",
     "tests.support.postgres",
     "tests.support.docker_engine",
     "tests.support.kubernetes",

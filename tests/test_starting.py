@@ -55,14 +55,14 @@ def test_layers_that_read_each_other_become_one_product_with_the_rows_that_dbt_g
             "models/staging/a.sql": "select * from {{ ref('raw.people') }}",
             "models/core/b.sql": "select * from {{ ref('a') }}",
             "models/staging/c.sql": "select * from {{ ref('b') }}",
-            "models/reports/domains.sql": "select split_part(email, '@', 2) as domain from {{ ref('c') }}",
+            "models/reports/domains.sql": "select count(email) as known from {{ ref('c') }}",
         },
         settings=None,
     )
     assert "core and staging read each other" in repo.dpb("init", "--by", "folder").err
     repo.dpb("run")
     assert repo.rows("from core_v1.c") == [(1, None)]
-    assert repo.rows("from reports_v1.domains") == [("example.com",)]
+    assert repo.rows("from reports_v1.domains") == [(1,)]
 
 
 def test_new_writes_files_that_validate_and_overwrites_none(repo):

@@ -1,6 +1,7 @@
 """`dpb init` and `dpb new`. Neither overwrites a file."""
 
 import os
+from collections import defaultdict
 from pathlib import Path
 
 import click
@@ -9,22 +10,33 @@ from dpb.cli.workspace import Workspace, progress
 from dpb.dbt.manifest import Manifest
 from dpb.emit.editor_schemas import with_schemas
 from dpb.emit.shipped import shipped
-from dpb.emit.starter_files import product_text, root_text, template_files
+from dpb.emit.starter_files import product_text, root_text, table_text, template_files
 from dpb.emit.writer import Changes, apply
 from dpb.errors import Position, Problems, did_you_mean, failure
-from dpb.plan.adoption import Draft, draft_products, trimmed
+from dpb.plan.adoption import (
+    Draft,
+    draft_products,
+    presumed_marks,
+    trimmed,
+    unfit_for_ports,
+    with_needed_pii_products,
+)
 from dpb.plan.model import Plan
-from dpb.plan.planner import make_plan
+from dpb.plan.planner import plan_with_open_questions
+from dpb.plan.tracing.spreading import Spread
+from dpb.spec.files import TableFile
 from dpb.spec.project import (
     NAME_RULE,
     ROOT_FILE,
     Project,
+    TableSpec,
     is_name,
     load_project,
     product_spec,
     root_cascade,
     yaml_files,
 )
+from dpb.spec.reader import Reader
 from dpb.spec.yaml_tree import parse_yaml
 
 
@@ -47,32 +59,36 @@ def initialize(root: Path, way: str | None, manifest_path: Path | None) -> None:
     if has_settings:
         project = load_project(root, problems)
     else:
-        tree = parse_yaml(ROOT_FILE, root_text("duckdb", project_dir).encode(), problems)
-        project = Project(root, Position(ROOT_FILE), root_cascade(tree, problems), {})
+        project = project_of(root, root_text("duckdb", project_dir), problems)
     if project.products:
         raise failure(
             f"{project.settings.products_dir} already has products; add one with dpb new product NAME"
         )
 
-    manifest = Workspace(project, problems, manifest_path).manifest()
-    warehouse = {None: "postgres", "postgres": "postgres", "duckdb": "duckdb"}.get(manifest.adapter, "other")
-    files = {} if has_settings else {root / ROOT_FILE: root_text(warehouse, project_dir).encode()}
+    here = Workspace(project, problems, manifest_path)
+    manifest, files = here.manifest(), {}
+    if not has_settings:
+        warehouse = {None: "postgres", "postgres": "postgres", "duckdb": "duckdb"}.get(
+            manifest.adapter, "other"
+        )
+        files[ROOT_FILE] = root_text(warehouse, project_dir)
+        project = project_of(root, files[ROOT_FILE], problems)
     if manifest.tables:
-        drafts = draft_products(project, manifest, way, problems)
-        plan = plan_of(drafts, project, manifest)
-        for name, draft in trimmed(drafts, plan).items():
-            files[root / product_file(project, name)] = product_text(
-                draft, not plan.products[name].inputs
-            ).encode()
+        files |= Adoption(project, manifest, here.dbt and here.dbt.work_folder).files(way, problems)
     problems.stop_on_errors()
     for problem in sorted(problems.found):
         progress(problem.message)
-    create(root, files)
+    create(root, {root / path: text.encode() for path, text in files.items()})
     progress(
         "next: dpb run, then dpb generate"
         if manifest.tables
         else "there are no dbt tables; next: dpb new product NAME"
     )
+
+
+def project_of(root: Path, settings: str, problems: Problems) -> Project:
+    tree = parse_yaml(ROOT_FILE, settings.encode(), problems)
+    return Project(root, Position(ROOT_FILE), root_cascade(tree, problems), {})
 
 
 def find_project_dir(root: Path) -> str:
@@ -88,12 +104,49 @@ def product_file(project: Project, name: str) -> str:
     return f"{project.settings.products_dir}/{name}/dataproduct.yaml"
 
 
-def plan_of(drafts: dict[str, Draft], project: Project, manifest: Manifest) -> Plan:
-    problems, products = Problems(), {}
-    for name, draft in drafts.items():
-        tree = parse_yaml(product_file(project, name), product_text(draft, True).encode(), problems)
-        products[name] = product_spec(name, tree, project.cascade, problems)
-    return make_plan(project._replace(products=products), manifest, problems)
+class Adoption:
+    """Plans the files that it is about to write, and mends them until they would run."""
+
+    def __init__(self, project: Project, manifest: Manifest, cache: Path | None) -> None:
+        self.project, self.manifest, self.cache = project, manifest, cache
+        self.marks: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)  # by product and table
+
+    def files(self, way: str | None, problems: Problems) -> dict[str, str]:
+        drafts = draft_products(self.project, self.manifest, way, problems)
+        plan, spread = self.plan(drafts)
+        drafts = trimmed(
+            drafts, plan, unfit_for_ports(spread, self.project.settings.warehouse != "other"), problems
+        )
+        while True:  # the hash of a column that has just become PII is undecided in its turn
+            plan, spread = self.plan(drafts)
+            marks = list(presumed_marks(spread))
+            if not marks:
+                break
+            for table, column, reason in marks:
+                self.marks[table.product, table.name][column] = reason
+                problems.note(table.at, f"{table.name}.{column} is {reason}, so it is marked as PII")
+        files = {
+            product_file(self.project, name): product_text(draft, not plan.products[name].inputs)
+            for name, draft in with_needed_pii_products(drafts, plan, spread).items()
+        }
+        return files | {self.table_file(*table): table_text(marks) for table, marks in self.marks.items()}
+
+    def table_file(self, product: str, table: str) -> str:
+        return f"{self.project.settings.products_dir}/{product}/tables/{table}.yaml"
+
+    def plan(self, drafts: dict[str, Draft]) -> tuple[Plan, Spread | None]:
+        problems, products = Problems(), {}
+        for name, draft in drafts.items():
+            tree = parse_yaml(product_file(self.project, name), product_text(draft, True).encode(), problems)
+            products[name] = product_spec(name, tree, self.project.cascade, problems)
+        for (name, table), marks in self.marks.items():
+            tree = parse_yaml(self.table_file(name, table), table_text(marks).encode(), problems)
+            file = Reader("table", problems).file(tree, TableFile)
+            products[name].tables[table] = TableSpec(table, tree.at, file, products[name].cascade)
+        project = self.project._replace(products=products)
+        plan, _, spread = plan_with_open_questions(project, self.manifest, problems, self.cache)
+        problems.stop_on_errors()
+        return plan, spread
 
 
 def start_product(project: Project, name: str) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 from dpb.emit.shipped import render, shipped
@@ -25,6 +26,12 @@ def product_text(draft: Draft, is_first: bool) -> str:
         key: [yaml_text(item) for item in value] for key, value in draft._asdict().items() if key != "port"
     }
     return render("new/adopted.yaml", **lists, port=yaml_text(draft.port), is_first=is_first)
+
+
+def table_text(reasons: Mapping[str, str]) -> str:
+    """A table file that marks these columns as PII."""
+    columns = [(yaml_text(name), " ".join(reason.split())) for name, reason in sorted(reasons.items())]
+    return render("new/adopted_table.yaml", columns=columns)
 
 
 def template_files() -> dict[Path, bytes]:

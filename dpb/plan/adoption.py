@@ -1,7 +1,7 @@
 """A first cut of a dbt project into products, for `dpb init`."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from graphlib import CycleError, TopologicalSorter
 from typing import NamedTuple
 
@@ -9,11 +9,13 @@ from dpb.dbt.manifest import Manifest, Node
 from dpb.dbt.selectors import Selector
 from dpb.errors import Problems, failure
 from dpb.plan.graph import Graph
-from dpb.plan.model import Plan
+from dpb.plan.model import Plan, Table
 from dpb.plan.names import as_identifier, unused
 from dpb.plan.ownership import select, unclaimed_ancestors
 from dpb.plan.pii import view_pii
 from dpb.plan.tables import table_names
+from dpb.plan.tracing.questions import undecided, unreviewed
+from dpb.plan.tracing.spreading import Spread
 from dpb.spec.project import Project
 
 MAX_NAME = 50  # leaves room for `_private`
@@ -133,12 +135,14 @@ def exact(selector: Selector, key: str) -> str:
     return next((text for text in candidates if selector.select(text) & tables.keys() == {key}), narrowest)
 
 
-def trimmed(drafts: dict[str, Draft], plan: Plan) -> dict[str, Draft]:
-    """Ports hold public models and what others read; failing that, the final models."""
-    read_by = defaultdict(set)
-    for product in plan.products.values():
-        for view in product.reads:
-            read_by[view.table.id].add(product.name)
+def trimmed(
+    drafts: dict[str, Draft], plan: Plan, unfit: Mapping[str, str], problems: Problems
+) -> dict[str, Draft]:
+    """Ports hold public models and what others read; failing that, the final models.
+
+    `unfit` says why a table should be in no port. It stays only if another product reads it.
+    """
+    read = {view.table.id for product in plan.products.values() for view in product.reads}
     parents = {
         parent
         for node in plan.manifest.nodes.values()
@@ -148,14 +152,53 @@ def trimmed(drafts: dict[str, Draft], plan: Plan) -> dict[str, Draft]:
 
     kept = {}
     for name, draft in drafts.items():
-        views = plan.products[name].ports[draft.port].views
-        nodes = [(view, view.table.node) for view in views if view.table.node]
-        final = [(view, node) for view, node in nodes if node.unique_id not in parents]
-        shown = (
-            [view for view, node in nodes if node.is_public or node.unique_id in read_by]
-            or [view for view, node in final if node.resource_type == "model"]
-            or [view for view, _ in final]
+        nodes = [(table, table.node) for table in plan.products[name].tables.values() if table.node]
+        final = [(table, node) for table, node in nodes if table.id not in parents]
+        wanted = (
+            [table for table, node in nodes if node.is_public or table.id in read]
+            or [table for table, node in final if node.resource_type == "model"]
+            or [table for table, _ in final]
         )
-        unmasked = {reader for view in shown if view_pii(view, plan.pii) for reader in read_by[view.table.id]}
-        kept[name] = draft._replace(tables=[view.table.name for view in shown], pii_products=sorted(unmasked))
+        for table in (table for table in wanted if table.id in unfit):
+            verdict = "must be in" if table.id in read else "is left out of"
+            rest = "; another product reads it, so see dpb validate" if table.id in read else ""
+            problems.note(table.at, f"{table.name} {verdict} {draft.port}: {unfit[table.id]}{rest}")
+        shown = [table.name for table in wanted if table.id in read or table.id not in unfit]
+        kept[name] = draft._replace(tables=shown)
     return kept
+
+
+def unfit_for_ports(spread: Spread | None, can_mask: bool) -> dict[str, str]:
+    if not spread:
+        return {}
+    unfit, wiring = {}, spread.wiring
+    reasons = {one.model: one.reason for one in unreviewed(spread)}
+    for key in wiring.order:
+        if key in reasons:
+            unfit[key] = f"{wiring.label(key)} reads PII and cannot be traced, since {reasons[key]}"
+        elif above := [unfit[link.parent] for link in wiring.parents(key) if link.parent in unfit]:
+            unfit[key] = above[0]
+    if not can_mask:
+        unfit |= dict.fromkeys([*spread.pii, *spread.doubts], "it may hold PII, which dpb cannot mask there")
+    return unfit
+
+
+def presumed_marks(spread: Spread | None) -> Iterator[tuple[Table, str, str]]:
+    """Each undecided column that reaches a port: a table to mark it on, its name there, and why."""
+    if not spread:
+        return
+    for (place, how), reaches in undecided(spread):
+        reason = f"{how} of {spread.wiring.label_of(spread.came_from[place.table][place.column])}"
+        if table := spread.wiring.tables.get(place.table):
+            yield table, place.column, reason
+        else:  # an ephemeral or external model has no table file
+            yield from ((view.table, column, reason) for view, column in reaches)
+
+
+def with_needed_pii_products(drafts: dict[str, Draft], plan: Plan, spread: Spread | None) -> dict[str, Draft]:
+    held, readers = spread.held if spread else {}, defaultdict(set)
+    for product in plan.products.values():
+        for view in product.reads:
+            if view_pii(view, held):
+                readers[view.port].add(product.name)
+    return {name: draft._replace(pii_products=sorted(readers[draft.port])) for name, draft in drafts.items()}

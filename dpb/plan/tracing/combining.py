@@ -1,6 +1,5 @@
 """Relations made from others: by position, by name, and under new names."""
 
-from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
@@ -128,48 +127,6 @@ def renamed(relation: Relation, new_names: Mapping[str, str]) -> Relation:
         return replace(rest, id="", maybe={**rest.maybe, **moved})
 
     return tuple(map(slot_of, relation)) if new_names else relation
-
-
-def numbered(relation: Relation) -> Relation:
-    """DuckDB calls a second `email` `email_1`, which no mark on `email` would cover."""
-    relation = with_certain_repeats_numbered(relation)
-    if len(relation) < 2 or not gaps(relation):
-        return relation
-    copies: dict[str, Flow] = defaultdict(frozenset)
-    seen: Counter[str] = Counter()
-    earlier: list[Gap] = []
-    for slot in relation:
-        for name, flow in named((slot,)):
-            if flow:
-                unseen = sum(name not in gap.maybe and gap.may_hold(name) for gap in earlier)
-                for number in range(1, seen[name] + unseen + 1):
-                    copies[f"{name}_{number}"] |= flow if number <= seen[name] else as_carried(flow)
-            seen[name] += 1
-        earlier += gaps((slot,))
-    index, first = Index(relation), relation.index(earlier[0])
-    flows = {name: flow | index.flow_of(name) for name, flow in copies.items() if flow}
-    home = replace(earlier[0], maybe={**earlier[0].maybe, **flows})
-    relation = (*relation[:first], home, *relation[first + 1 :])
-    return with_flows(relation, {name: flow for name, flow in flows.items() if name in index.columns})
-
-
-def with_certain_repeats_numbered(relation: Relation) -> Relation:
-    names = [slot.name for slot in relation if isinstance(slot, Column)]
-    if len(set(names)) == len(names):
-        return relation
-    taken: set[str] = set()
-    slots: list[Slot] = []
-    for slot in relation:
-        if isinstance(slot, Column) and slot.name:
-            choices = (f"{slot.name}_{number}" if number else slot.name for number in range(len(names) + 1))
-            name = next(choice for choice in choices if choice not in taken)
-            taken.add(name)
-            if name != slot.name and gaps(relation):  # which may hold more of them
-                slots.append(Gap(maybe={slot.name: slot.flow}, is_listed=True))
-                continue
-            (slot,) = placed((Column(name, slot.flow),)) if name != slot.name else (slot,)
-        slots.append(slot)
-    return tuple(slots)
 
 
 def as_carried(flow: Flow) -> Flow:

@@ -71,7 +71,7 @@ class Table:
 
 
 def column_names(table: object) -> list[str]:
-    """Those that are known or watched. Placeholders stand for the rest, on both sides of the unordered."""
+    """Those that are known or watched. Placeholders stand for the rest."""
     if not isinstance(table, Table):
         raise Untraceable("its Jinja asks the warehouse for the columns of a table")
     names = []
@@ -79,8 +79,8 @@ def column_names(table: object) -> list[str]:
         if isinstance(slot, Column):
             names.append(slot.name)
         else:
-            before, after = (other_columns(str(table), 2 * number + side) for side in (0, 1))
-            names += [before, *slot.maybe, after] if slot.maybe else [before]
+            start, end = other_columns(str(table), number)
+            names += [start, *slot.maybe, end]
     return list(dict.fromkeys(names))
 
 

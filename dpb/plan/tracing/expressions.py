@@ -55,6 +55,8 @@ def flow_of_leaf(leaf: exp.Expr, scope: Scope) -> Flow:
         given = joined(flow_of(argument, scope) for argument in leaf.expressions)
         known = frozenset(origin for origin in given if origin.table)
         return labelled(known or scope.everything(), MACRO, Certainty.UNDECIDED)
+    if isinstance(leaf, exp.Anonymous):
+        return unknown(f"it gives {leaf.name} a table or a query as text")
     return unknown(f"it picks columns with {leaf.sql(scope.dialect)[:40]}")
 
 

@@ -5,12 +5,13 @@ from itertools import zip_longest
 
 from sqlglot import exp
 
-from dpb.plan.tracing.combining import numbered, with_first_names
+from dpb.plan.tracing.combining import with_first_names
 from dpb.plan.tracing.expressions import flow_of
 from dpb.plan.tracing.joins import Joins
 from dpb.plan.tracing.pivots import pivoted
 from dpb.plan.tracing.placeholders import UNKNOWN, UNKNOWN_MACRO
 from dpb.plan.tracing.relation import NOTHING, Column, Gap, Relation, Untraceable, joined, unknown
+from dpb.plan.tracing.repeats import numbered
 from dpb.plan.tracing.scope import Scope, Source
 from dpb.runtime.pii_marks import folded
 
@@ -62,7 +63,7 @@ def is_bracketed_join(node: exp.Expr) -> bool:
     if not isinstance(node, exp.Subquery):
         return False
     inner = node.this
-    return not isinstance(inner, exp.Query) or bool(
+    return not isinstance(inner, exp.Query | exp.Values) or bool(
         isinstance(inner, exp.Subquery)
         and (inner.args.get("joins") or inner.alias or is_bracketed_join(inner))
     )
@@ -141,6 +142,4 @@ def may_hold_structs(unnest: exp.Expr) -> bool:
 def rows_of_values(values: exp.Expr, scope: Scope) -> Relation:
     rows = [[flow_of(cell, scope) for cell in row.expressions or [row]] for row in values.expressions]
     flows = [joined(cells) for cells in zip_longest(*rows, fillvalue=NOTHING)]
-    if len(values.alias_column_names) == len(flows):
-        return tuple(Column("", flow) for flow in flows)
-    return (Gap(rest=joined(flows)),)
+    return tuple(Column("", flow) for flow in flows)

@@ -7,13 +7,13 @@ UNKNOWN = "dpb__unknown"  # text that is only known at run time
 UNKNOWN_MACRO = "dpb__macro_"
 
 PARENT = re.compile(r"dpb__parent_(\d+)")
-OTHER_COLUMNS = re.compile(r"dpb__others_\w+?_\d+")
+OTHER_COLUMNS = re.compile(r"dpb__others_(?P<gap>\w+?_\d+)_(?P<side>start|end)")
 
 
 def parent_name(number: int) -> str:
     return f"dpb__parent_{number}"
 
 
-def other_columns(table: str, number: int) -> str:
-    """In a list of a table's columns, stands for all that are not known."""
-    return f"dpb__others_{table}_{number}"
+def other_columns(table: str, gap: int) -> tuple[str, str]:
+    """In a list of a table's columns, these two stand around a gap, for its columns that are not known."""
+    return f"dpb__others_{table}_{gap}_start", f"dpb__others_{table}_{gap}_end"

@@ -1,8 +1,9 @@
 """The columns that a `select` lists."""
 
+from msgspec.structs import replace
 from sqlglot import exp
 
-from dpb.plan.tracing.combining import renamed
+from dpb.plan.tracing.combining import by_name, renamed
 from dpb.plan.tracing.expressions import flow_of, parts_of
 from dpb.plan.tracing.from_clause import may_hold_structs
 from dpb.plan.tracing.placeholders import OTHER_COLUMNS, UNKNOWN
@@ -26,9 +27,22 @@ from dpb.runtime.pii_marks import folded
 
 def projected(select: exp.Select, scope: Scope) -> Relation:
     slots: list[Slot] = []
+    opened: dict[str, int] = {}  # where the list of each gap's columns starts
     for item in select.expressions:
-        slots += slots_of(item, scope)
+        new = slots_of(item, scope)
+        slots += new
+        if len(new) == 1 and isinstance(new[0], Gap) and (others := OTHER_COLUMNS.fullmatch(new[0].id)):
+            if others["side"] == "start":
+                opened[others["gap"]] = len(slots) - 1
+            elif (start := opened.pop(others["gap"], None)) is not None:
+                slots[start:] = [as_one_gap(tuple(slots[start:]), others["gap"])]
     return tuple(slots)
+
+
+def as_one_gap(listed: Relation, label: str) -> Gap:
+    """Jinja has listed the columns that a gap may hold, though neither their order nor presence is known."""
+    (gap,) = gaps(by_name([listed]))
+    return replace(gap, id=" ".join([label, *gap.maybe]))
 
 
 def slots_of(item: exp.Expr, scope: Scope) -> Relation:
@@ -45,8 +59,8 @@ def slots_of(item: exp.Expr, scope: Scope) -> Relation:
     if UNKNOWN in name:
         return (Gap(rest=flow | unknown("it selects text that is only known at run time")),)
     if others := OTHER_COLUMNS.search(name):
-        by_name = (one for gap in gaps(scope.star()) for one in gap.rest if passes_by_name(one))
-        return (Gap(others[0], rest=flow.union(by_name if others[0] == name else ())),)
+        passed = (one for gap in gaps(scope.star()) for one in gap.rest if passes_by_name(one))
+        return (Gap(others[0], rest=flow.union(passed if others[0] == name else ())),)
     if may_be_several(item, scope.dialect):
         return (Gap(maybe={name: flow} if name else {}, rest=flow),)
     if item.alias:

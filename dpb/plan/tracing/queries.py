@@ -6,10 +6,11 @@ from itertools import count
 import sqlglot
 from sqlglot import exp
 
-from dpb.plan.tracing.combining import by_name, by_position, numbered, placed, shuffled, with_first_names
+from dpb.plan.tracing.combining import by_name, by_position, placed, shuffled, with_first_names
 from dpb.plan.tracing.from_clause import is_bracketed_join, read_from_clause, rows_of_values
 from dpb.plan.tracing.projections import projected
 from dpb.plan.tracing.relation import Column, Gap, Relation, Untraceable, everything, identified, named
+from dpb.plan.tracing.repeats import numbered
 from dpb.plan.tracing.scope import Scope, Source
 from dpb.runtime.pii_marks import folded
 
@@ -70,7 +71,7 @@ class Reader:
         if isinstance(query, exp.SetOperation):
             return self.set_operation(query, outer)
         if isinstance(query, exp.Values):
-            return with_first_names(rows_of_values(query, outer), list(map(folded, query.alias_column_names)))
+            return rows_of_values(query, outer)
         is_more = is_bracketed_join(query) or query.args.get("pivots") or query.args.get("joins")
         if isinstance(query, exp.Subquery) and not is_more:
             return self.read(query.this, outer)

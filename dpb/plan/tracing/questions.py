@@ -10,8 +10,8 @@ from typing import NamedTuple
 from dpb.errors import Position, Problems
 from dpb.plan.model import View
 from dpb.plan.tracing.relation import Index
-from dpb.plan.tracing.spreading import Doubt, Place, Spread
-from dpb.plan.tracing.wiring import link_through
+from dpb.plan.tracing.spreading import Doubt, Spread
+from dpb.plan.tracing.wiring import Place, link_through
 from dpb.runtime.pii_marks import folded
 
 YAML_WORDS = ("null", "true", "false", "on", "off", "yes", "no")  # dbt reads YAML 1.1
@@ -51,7 +51,7 @@ def unreviewed(spread: Spread) -> list[Unreviewed]:
         ]
         endings = tuple(f".{folded(entry)}" for entry in listed)
         inputs = sorted({place for place, _ in spread.inputs(key) if not is_numbered_copy(spread, place)})
-        new = [one for one in inputs if not f".{folded(label(spread, one))}".endswith(endings)]
+        new = [one for one in inputs if not f".{folded(wiring.label_of(one))}".endswith(endings)]
         if new:
             found.append(Unreviewed(key, spread.obstacles[key], inputs, new))
     return found
@@ -66,10 +66,6 @@ def is_numbered_copy(spread: Spread, place: Place) -> bool:
         and place.column not in spread.written.get(place.table, ())
         and place.column not in Index(spread.tracer.shape(place.table)).columns
     )
-
-
-def label(spread: Spread, place: Place) -> str:
-    return f"{spread.wiring.label(place.table)}.{place.column}"
 
 
 class Asker:
@@ -95,12 +91,12 @@ class Asker:
         )
         self.problems.error(
             self.position(place),
-            f"{label(self.spread, place)} is {how} of PII, and reaches {view.label}.{shown}{others}; "
+            f"{self.wiring.label_of(place)} is {how} of PII, and reaches {view.label}.{shown}{others}; "
             f"say whether it is PII\n  {self.path(place)}\n{yaml}",
         )
 
     def ask_for_review(self, model: Unreviewed) -> None:
-        names = ", ".join(yaml_name(label(self.spread, place)) for place in model.inputs)
+        names = ", ".join(yaml_name(self.wiring.label_of(place)) for place in model.inputs)
         example = "# columns: [{name: COLUMN, %s}]  # for each that holds PII under a new name"
         yaml = self.yaml(
             model.model,
@@ -121,7 +117,7 @@ class Asker:
 
     def path(self, place: Place) -> str:
         places = self.spread.path_to(place)
-        steps = [label(self.spread, one) for one in places]
+        steps = [self.wiring.label_of(one) for one in places]
         mark = self.spread.pii.get(places[0].table, {}).get(places[0].column)
         if mark and mark.origin != steps[0]:  # it is inherited by name
             steps.insert(0, mark.origin)

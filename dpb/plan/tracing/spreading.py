@@ -7,14 +7,9 @@ from dpb.plan.model import Mark
 from dpb.plan.tracing.job import Trace
 from dpb.plan.tracing.relation import Certainty, Index, Origin, everything, named
 from dpb.plan.tracing.tracer import Tracer
-from dpb.plan.tracing.wiring import Link
+from dpb.plan.tracing.wiring import Link, Place
 
 Pii = dict[str, Mark]
-
-
-class Place(NamedTuple):
-    table: str
-    column: str
 
 
 class Doubt(NamedTuple):
@@ -101,11 +96,9 @@ class Spread:
                 return [name for name, mark in self.own.get(key, {}).items() if mark]
             return self.present.get(table, ())
 
-        trace = self.tracer.trace(key, watch)
         if not is_fed or not self.tracer.has_code(key):
-            return trace
-        if trace.obstacle and not trace.failure and self.tracer.learn_columns_above(key):
-            trace = self.tracer.trace(key, watch)
+            return self.tracer.trace(key, watch)
+        trace = self.tracer.trace_with_care(key, watch)
         self.fed.add(key)
         if obstacle := trace.obstacle:
             self.obstacles[key] = obstacle

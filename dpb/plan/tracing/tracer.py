@@ -64,6 +64,9 @@ class Tracer:
         node = self.manifest.nodes.get(key)
         return bool(node and node.resource_type in ("model", "snapshot", "function"))
 
+    def is_sql(self, key: str) -> bool:
+        return self.has_code(key) and self.manifest.nodes[key].language in (None, "sql")
+
     def shape(self, key: str) -> Relation:
         return self.shapes.get(key) or (Gap(key),)
 
@@ -75,16 +78,23 @@ class Tracer:
             trace = Trace(inputs[0] if key in self.wiring.graph.links else by_name([*inputs, (Gap(),)]))
         elif (node := self.manifest.nodes[key]).resource_type == "function":
             trace = Trace((Gap(key),), "it is a function that reads tables" if links else None)
-        elif node.language and node.language != "sql":
-            trace = Trace((Gap(key),), f"it is written in {node.language.capitalize()}")
+        elif not self.is_sql(key):
+            trace = Trace((Gap(key),), f"it is written in {str(node.language).capitalize()}")
         else:
             trace = self.cache.trace(self.job(node, links, watch), lambda job: self.model_tracer.trace(job))
         shape = (Gap(key),) if trace.obstacle else identified(with_one_gap(trace.relation), key)
         self.shapes[key], self.macros[key] = watched(shape, key, ()), trace.macros
         return trace
 
+    def trace_with_care(self, key: str, watch: Watch) -> Trace:
+        """Tries again if it may help to know the columns of ancestors that there was no need to trace."""
+        trace = self.trace(key, watch)
+        if trace.obstacle and self.is_sql(key) and self.learn_columns_above(key):
+            return self.trace(key, watch)
+        return trace
+
     def learn_columns_above(self, key: str) -> bool:
-        """Of ancestors that there was no other need to trace. Returns whether there were any."""
+        """Returns whether there was any to learn."""
         untraced = self.wiring.with_ancestors([key]) - self.shapes.keys() - {key}
         untraced = {one for one in untraced if self.has_code(one) or one in self.wiring.graph.links}
         for ancestor in filter(untraced.__contains__, self.wiring.order if untraced else ()):

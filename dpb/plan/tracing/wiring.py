@@ -11,6 +11,11 @@ from dpb.plan.model import ProductPlan, View
 from dpb.runtime.pii_marks import folded
 
 
+class Place(NamedTuple):
+    table: str
+    column: str
+
+
 class Link(NamedTuple):
     parent: str
     # What the reader sees of it: name -> column of the parent; None is all. An ephemeral model may be read
@@ -27,13 +32,6 @@ class Link(NamedTuple):
             for way in self.ways
         )
         return list(dict.fromkeys(name for names in found for name in names))
-
-    def columns_behind(self, name: str) -> list[str]:
-        return list(
-            dict.fromkeys(
-                name if way is None else way[name] for way in self.ways if way is None or name in way
-            )
-        )
 
 
 def folded_columns(view: View | None) -> dict[str, str] | None:
@@ -114,6 +112,9 @@ class Wiring:
             if any(link.parent in seen for link in self.parents(key)):
                 seen.add(key)
         return seen
+
+    def label_of(self, place: Place) -> str:
+        return f"{self.label(place.table)}.{place.column}"
 
     def label(self, key: str) -> str:
         return self.tables[key].name if key in self.tables else self.graph.label(key)

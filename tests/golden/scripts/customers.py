@@ -46,6 +46,7 @@ PRODUCT = {
             "has_stray_tests": True,
             "upstream_of_ports": ["seed.shop.raw_customers"],
             "marks": {"seed.shop.raw_customers": {"email": True, "phone": True}},
+            "traced": {"model.shop.customers": "302bb61e2a2acb1a"},
         },
         "apply_access": {
             "tables": ["customers", "raw_customers"],
