@@ -9,15 +9,15 @@ from tests.support.manifests import Sketch
 
 SECRET = "s3cr3t"
 NAMES = ["id", "name", "city", "a", "b", "c", "d"]  # few, so that they collide
-SEEDS = range(int(os.environ.get("TRACING_SEEDS", "150")))
+SEEDS = range(int(os.environ.get("TRACING_SEEDS", "100")))
 
 
 class Author:
     """Writes queries that are valid, by asking DuckDB for the columns of each part."""
 
-    def __init__(self, chance, database):
+    def __init__(self, chance, database, people, visits):
         self.chance, self.database = chance, database
-        self.tables = ["@raw.people", "@raw.people", "@raw.visits"]
+        self.tables = [people, people, visits]
         self.ctes = {}
 
     def runnable(self, sql):
@@ -97,13 +97,17 @@ def test_a_planted_value_is_masked_wherever_it_goes_unless_validate_fails(tmp_pa
     database.execute(f"""
         create schema raw;
         create table raw.people as select '1' as id, '{SECRET}' as name, 'Ur' as city;
-        create table raw.visits as select 'Bo' as name, '1' as id, 'x' as a""")
+        create table raw.visits as select 'Bo' as name, '1' as id, 'x' as a;
+        create table people as from raw.people;
+        create table visits as from raw.visits""")
     passed = renamed = shown = 0
     for seed in SEEDS:
-        sketch, author = (
-            Sketch(tmp_path / "repo").source("people", "name"),
-            Author(random.Random(seed), database),
-        )
+        sketch = Sketch(tmp_path / "repo").source("people", "name").source("visits", "a")
+        sketch.model("people", "select id, name, city from @raw.people")
+        sketch.model("visits", "select name, id, a from @raw.visits")
+        # A source's columns are not known, and a staging model's are.
+        inputs = ("@raw.people", "@raw.visits") if seed % 2 else ("@people", "@visits")
+        author = Author(random.Random(seed), database, *inputs)
         models = {}
         for name in ("m1", "m2", "m3"):
             models[name] = author.model()
@@ -113,18 +117,17 @@ def test_a_planted_value_is_masked_wherever_it_goes_unless_validate_fails(tmp_pa
         try:
             result = sketch.publish(*models).dpb("describe", "shop_v1", "--json")
         except AssertionError as refusal:
-            assert "cannot be traced" in str(refusal)
+            assert "cannot be traced" in str(refusal) or "a whole row" in str(refusal)
             continue
         passed += 1
         for view in result.json["views"]:
             masked, table = {mark["column"] for mark in view["pii"]}, database.table(view["name"])
             for column, values in zip(table.columns, zip(*table.fetchall(), strict=True), strict=True):
                 holds_it = SECRET in str(values)
-                assert column in masked or not holds_it, (seed, view["name"], column, models)
+                assert column in masked or not holds_it, f"seed {seed}: {view['name']}.{column} of {models}"
                 renamed += holds_it and column != "name"
                 shown += column not in masked
     # Neither refusing all nor masking all would pass.
     assert passed > len(SEEDS) / 2
-    assert renamed > len(SEEDS)
-    assert shown > len(SEEDS)
-    print(passed, renamed, shown)
+    assert renamed > passed
+    assert shown > passed

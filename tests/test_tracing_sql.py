@@ -51,7 +51,7 @@ CARRIED = [
     (f"select l.a as b from {P} p, lateral (select p.name as a) l", "b"),
     (f"select u.a as b from {P} p, unnest(string_split(p.name, ' ')) u (a)", "b"),
     (f"select v.a as c, v.b as d from {P} p, lateral (values (1, 2), (3, p.name)) v (a, b)", "d"),
-    (f"select * exclude (born) replace (name as a) rename (name as b) from {P}", "a b"),
+    (f"select * exclude (born) replace (name as a) rename (name as b) from {P}", "a b b_1"),
     (
         f"select name.first as a, {{'n': name}} as b, name.lower() as c, [x for x in [name]] as d from {P}",
         "a b c d",

@@ -54,7 +54,7 @@ class Sketch(Repo):
             {PRODUCT: json.dumps({"dbt": {"select": "*"}, "outputs": {"shop_v1": {"tables": tables}}})}
         )
 
-    def dpb(self, *arguments, code=0, **env):
+    def save(self):
         def whole(nodes):
             return {
                 key: {"unique_id": key, "resource_type": key.split(".")[0], "package_name": "shop", **node}
@@ -68,6 +68,9 @@ class Sketch(Repo):
         }
         sections = {"nodes": whole(self.nodes), "sources": whole(self.sources), "macros": self.macros}
         self.manifest.write_text(json.dumps({"metadata": metadata, **sections}))
+
+    def dpb(self, *arguments, code=0, **env):
+        self.save()
         return super().dpb(*arguments, "--manifest", self.manifest, code=code, **env)
 
     def errors(self):

@@ -119,14 +119,16 @@ def with_first_names(relation: Relation, names: Sequence[str]) -> Relation:
 def renamed(relation: Relation, new_names: Mapping[str, str]) -> Relation:
     """As by `* rename (a as b)`."""
 
-    def slot_of(slot: Slot) -> Slot:
+    def slots_of(slot: Slot) -> Relation:
         if isinstance(slot, Column):
-            return Column(new_names.get(slot.name, slot.name), slot.flow)
-        moved = {new: slot.flow_of(old) | slot.flow_of(new) for old, new in new_names.items()}
-        (rest,) = gaps(without((slot,), new_names.keys() - moved.keys()))
-        return replace(rest, id="", maybe={**rest.maybe, **moved})
+            return (Column(new_names.get(slot.name, slot.name), slot.flow),)
+        (rest,) = gaps(without((slot,), new_names.keys()))
+        moved = {new: slot.flow_of(old) | rest.flow_of(new) for old, new in new_names.items()}
+        # Apart from the rest, which may have a column of that name already, before or after it.
+        maybe = {name: moved.get(name, flow) for name, flow in rest.maybe.items()}
+        return (replace(rest, id="", maybe=maybe), Gap(maybe=moved, is_listed=True))
 
-    return tuple(map(slot_of, relation)) if new_names else relation
+    return tuple(one for slot in relation for one in slots_of(slot)) if new_names else relation
 
 
 def as_carried(flow: Flow) -> Flow:

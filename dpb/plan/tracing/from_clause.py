@@ -5,13 +5,12 @@ from itertools import zip_longest
 
 from sqlglot import exp
 
-from dpb.plan.tracing.combining import with_first_names
 from dpb.plan.tracing.expressions import flow_of
 from dpb.plan.tracing.joins import Joins
 from dpb.plan.tracing.pivots import pivoted
 from dpb.plan.tracing.placeholders import UNKNOWN, UNKNOWN_MACRO
 from dpb.plan.tracing.relation import NOTHING, Column, Gap, Relation, Untraceable, joined, unknown
-from dpb.plan.tracing.repeats import numbered
+from dpb.plan.tracing.repeats import as_table
 from dpb.plan.tracing.scope import Scope, Source
 from dpb.runtime.pii_marks import folded
 
@@ -73,9 +72,9 @@ def aliased(source: Source, node: exp.Expr, scope: Scope) -> Source:
     columns = [folded(name) for name in node.alias_column_names]
     if any(UNKNOWN in name or UNKNOWN_MACRO in name for name in (node.alias.lower(), *columns)):
         raise Untraceable("its from clause has text that is only known at run time")
-    relation = numbered(source.relation) if scope.dialect == "duckdb" else source.relation
-    if not function_of(node):
-        relation = with_first_names(relation, columns)
+    relation = source.relation
+    if not function_of(node) and (columns or not isinstance(node, exp.Table)):
+        relation = as_table(relation, columns, scope.dialect)
     return Source((folded(node.alias),) if node.alias else source.names, relation)
 
 

@@ -6,11 +6,11 @@ from itertools import count
 import sqlglot
 from sqlglot import exp
 
-from dpb.plan.tracing.combining import by_name, by_position, placed, shuffled, with_first_names
+from dpb.plan.tracing.combining import by_name, by_position, placed, shuffled
 from dpb.plan.tracing.from_clause import is_bracketed_join, read_from_clause, rows_of_values
 from dpb.plan.tracing.projections import projected
 from dpb.plan.tracing.relation import Column, Gap, Relation, Untraceable, everything, identified, named
-from dpb.plan.tracing.repeats import numbered
+from dpb.plan.tracing.repeats import as_table
 from dpb.plan.tracing.scope import Scope, Source
 from dpb.runtime.pii_marks import folded
 
@@ -61,7 +61,7 @@ class Reader:
         )
 
     def settled(self, relation: Relation) -> Relation:
-        return numbered(relation) if self.dialect == "duckdb" else relation
+        return as_table(relation, (), self.dialect)
 
     def read(self, query: exp.Expr, outer: Scope) -> Relation:
         if ctes := query.args.get("with_"):
@@ -125,5 +125,5 @@ class Reader:
 
     def cte(self, cte: exp.CTE, query: exp.Expr, label: str, scope: Scope) -> Source:
         columns = [folded(column) for column in cte.alias_column_names]
-        relation = with_first_names(self.settled(self.read(query, scope)), columns)
+        relation = as_table(self.read(query, scope), columns, self.dialect)
         return Source((folded(cte.alias),), identified(relation, label))
