@@ -8,6 +8,7 @@ import pytest
 from dpb.plan.tracing.model import ModelTracer
 from dpb.runtime.dbt_drift import dbt_drift
 from tests.support.manifests import PRODUCT
+from tests.test_dbt_package import copy_package
 
 TABLES = "dataproducts/shop/tables"
 
@@ -284,3 +285,21 @@ def test_init_says_when_another_product_needs_an_untraceable_table(sketch):
     [error] = sketch.errors()
     follow_the_advice(sketch, error)
     sketch.dpb("validate")
+
+
+def test_under_plain_dbt_an_edit_of_a_traced_model_is_not_published_either(repo):
+    repo.with_dbt(
+        {
+            "dbt_project.yml": "{name: shop, profile: shop, on-run-end: '{{ dpb.publish(results) }}'}",
+            "seeds/people.csv": "id,name\n1,Ada\n",
+            "seeds/seeds.yml": "seeds: [{name: people, columns: [{name: name, tags: [pii]}]}]",
+            "models/out.sql": "select id,\n\n  name as who  -- née\nfrom {{ ref('people') }}",
+            PRODUCT: "{dbt: {select: '*'}, outputs: {shop_v1: {tables: out}}}",
+        }
+    )
+    copy_package(repo.root / "dbt_packages/dpb")
+    repo.dpb("generate")
+    repo.call("dbt", "build")
+    repo.edit("models/out.sql", "who", "guest")
+    assert "model.shop.out was edited" in repo.call("dbt", "build", code=2).out
+    assert repo.rows("from shop_v1.out") == [(1, None)]
