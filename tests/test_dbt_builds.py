@@ -66,6 +66,7 @@ def test_order_holds_through_ephemeral_models_and_seeds_read_as_sources(repo):
             "models/across.sql": ephemeral
             + "select * from {{ ref('scaled') }}, {{ source('a_v1', 'rates') }}",
             "models/total.sql": "select n + rate as n, length(clerk) as size from {{ ref('across') }}",
+            "dataproducts/b/tables/total.yaml": "columns: [{name: size, pii: false}]",
             **product("a", "scaled", "[scaled, rates]", ", pii_products: b"),
             **product("b", "total", "total"),
         }

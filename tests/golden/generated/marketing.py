@@ -52,6 +52,7 @@ PRODUCT = {
             },
             "upstream_of_ports": ["model.shop.customer_value", "model.shop.customers", "model.shop.orders"],
             "marks": {"seed.shop.raw_customers": {"email": True, "phone": True}},
+            "traced": {"model.shop.customer_value": "b6bf90f43db90bfa"},
             "links": {
                 "model.shop.customers": "customers_v1.customers",
                 "model.shop.orders": "orders_v1.orders",
