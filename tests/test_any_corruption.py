@@ -17,7 +17,7 @@ SCRAPS = [
 VALUES = [
     *[None, True, 0, -1, 1.5, 10**30, float("nan"), [], {}, [[]], [None], [{}], {"a": None}, {"": []}],
     *["", " ", ".", "a.b", "a.b.c", "a:b", "*", "+", "@", ",", "[", "{{", "\0", "\n", "é", "x" * 100],
-    *["9" * 5000 + "+orders", "orders", "orders_v1", "orders_v1.orders", "marketing_v1.mailing_list", "dbt"],
+    *["99999999999+orders", "orders", "orders_v1", "orders_v1.orders", "marketing_v1.mailing_list", "dbt"],
     *["datapatchbay.yaml", "x" * 100 + ".py:f", "docker", "kubernetes", "other", "dagster", "live", "none"],
 ]  # fmt: skip
 

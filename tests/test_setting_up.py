@@ -44,6 +44,8 @@ echo "${COMPREPLY[@]}"
     [
         ("gen", "generate"),
         ("generate --orchestrator d", "dagster"),
+        ("run customers or", "orders"),
+        ("describe -C / or", ""),
     ],
 )
 def test_bash_completes(repo, typed, offered):
@@ -83,3 +85,12 @@ def test_adopted_files_point_editors_at_their_schemas(mall):
     (mall.root / "datapatchbay.yaml").unlink()
     mall.dpb("init", "--by", "single")
     check_pointers(mall, 2)
+
+
+def test_generate_renews_a_schema_from_an_older_dpb_and_adds_none(repo):
+    repo.write({"notes.txt": ""}).dpb("init")
+    before = repo.files()
+    repo.edit(".dpb/datapatchbay.schema.json", '"timezone"', '"time_zone"')
+    assert "out of date: .dpb/datapatchbay.schema.json" in repo.dpb("generate", "--check", code=1).out
+    repo.dpb("generate")
+    assert repo.files() == before

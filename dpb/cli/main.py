@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from dpb.cli import contract, tracing
+from dpb.cli.completion import product_names
 from dpb.cli.options import directory, in_directory, in_project, show, with_json, with_manifest, workspace
 
 
@@ -63,7 +64,7 @@ def new_product(name: str) -> None:
 
 
 @new.command("table")
-@click.argument("product")
+@click.argument("product", shell_complete=product_names)
 @click.argument("name", required=False)
 @in_directory
 def new_table(product: str, name: str | None) -> None:
@@ -105,7 +106,7 @@ def generate(check: bool, output: Path | None, orchestrator: str | None, manifes
 
 
 @main.command()
-@click.argument("products", nargs=-1)
+@click.argument("products", nargs=-1, shell_complete=product_names)
 @click.option("--upstream", is_flag=True, help="First run the products that they read.")
 @click.option("--full-refresh", is_flag=True, help="Rebuild incremental models from nothing.")
 @click.option(
@@ -133,7 +134,7 @@ def run(
 
 
 @main.command()
-@click.argument("names", metavar="[PRODUCT|PORT]...", nargs=-1)
+@click.argument("names", metavar="[PRODUCT|PORT]...", nargs=-1, shell_complete=product_names)
 @in_project
 @with_json
 def status(names: tuple[str, ...], as_json: bool) -> None:
@@ -171,7 +172,7 @@ def list_products(manifest: Path | None, as_json: bool) -> None:
 
 
 @main.command()
-@click.argument("name")
+@click.argument("name", shell_complete=product_names)
 @in_project
 @with_manifest
 @with_json
@@ -183,7 +184,7 @@ def describe(name: str, manifest: Path | None, as_json: bool) -> None:
 
 
 @main.command()
-@click.argument("name", required=False)
+@click.argument("name", required=False, shell_complete=product_names)
 @in_project
 @with_json
 def config(name: str | None, as_json: bool) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dpb.dbt.project import DbtProject
 from dpb.emit.dbt_files import dbt_files
+from dpb.emit.editor_schemas import kept_schemas
 from dpb.emit.for_airflow import airflow_module
 from dpb.emit.for_dagster import dagster_module
 from dpb.emit.for_local import local_module
@@ -38,6 +39,7 @@ def pending_changes(plan: Plan, dbt: DbtProject | None, output: Path | None) -> 
         files |= {
             output / f"{name}.py": module(plan, product, root) for name, product in plan.products.items()
         }
+        files |= kept_schemas(plan.project.root)
         earlier += output.glob("*.py")
         earlier += files_of_others(plan, folder, output)
     return changes(plan.project.root, files, earlier)
