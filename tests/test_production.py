@@ -107,7 +107,7 @@ def test_dbt_connects_by_the_connection_and_no_secret_is_left_anywhere(postgres,
     assert (kept / "manifest.json").exists()
     assert "2025-03-04" in postgres.read("commands")
     files = [path for path in postgres.root.parent.rglob("*") if path.is_file()]
-    assert [path for path in files if b"hunter2's" in path.read_bytes()] == []
+    assert [path for path in files if b"hunter2" in path.read_bytes()] == []
     assert "hunter2" not in log + json.dumps(run) + postgres.read("commands")
     assert mistyped["state"] == "failed"
     assert "no run parameter ful_refresh; did you mean full_refresh?" in log

@@ -7,6 +7,7 @@ from dpb.runtime.builds import Build
 from dpb.runtime.cache import FRESH_INPUT_IGNORED, is_cache_on
 from dpb.runtime.dbt_code import DbtCode
 from dpb.runtime.dbt_commands import DbtBuild, DbtCommands
+from dpb.runtime.dbt_drift import dbt_parents
 from dpb.runtime.dbt_resume import Resume
 from dpb.runtime.outside_reads import outside_read
 from dpb.runtime.quoting import sql_text
@@ -87,7 +88,8 @@ class DbtCache(Resume):
         if config.get("incremental_strategy") == "microbatch" or code.nodes[node].get("language") == "python":
             return "it is a microbatch or Python model"
         hooks = [hook["sql"] for side in ("pre-hook", "post-hook") for hook in config.get(side) or ()]
-        known = [code.nodes[one].get("relation_name") for one in (*code.tables, *reads) if one in code.nodes]
+        near = (parent for part in code.parts(node) for parent in (part, *dbt_parents(code.nodes[part])))
+        known = [code.nodes[one].get("relation_name") for one in near if one in code.nodes]
         known += [
             f'"{self.dbt.database}"."{one["schema"]}"."{one["name"]}"' for one in self.dbt.inputs.values()
         ]

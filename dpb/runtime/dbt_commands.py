@@ -61,9 +61,9 @@ class DbtCommands:
             if selection:
                 ports = {node: self.inputs[name] for node, name in self.spec.get("ports", {}).items()}
                 command = [*command, *write_dbt_state(work / "state", selection, self.database, ports)]
-            dbt = call_dbt(
-                run.root, self.settings, command, work, parse_cache_folder(), run.log.info, self.lock
-            )
+            # dbt keeps the variables that it reads in its parse cache.
+            cache = None if self.settings.get("secret_vars") else parse_cache_folder()
+            dbt = call_dbt(run.root, self.settings, command, work, cache, run.log.info, self.lock)
             if not (work / made).exists():
                 raise TaskError(f"dbt stopped with exit code {dbt.code}, and no results:\n{dbt.explained()}")
             yield work, dbt

@@ -58,7 +58,7 @@ class Resume:
         files = self.read_files(next(iter(receipts.values()))["folders"])
         self.has_loose_tests = any(receipt["has_loose_tests"] for receipt in receipts.values())
         codes = None
-        if any(receipt["files"] != self.whole_digest(files) for receipt in receipts.values()):
+        if {receipt["files"] for receipt in receipts.values()} != {self.whole_digest(files)}:
             self.manifest = self.dbt.parsed
             code = self.code_of(self.manifest, files)
             codes = {node: self.code_digest(code, node) for node in self.kept if node in code.nodes}
@@ -106,13 +106,13 @@ class Resume:
 
         verdicts = self.earlier_verdicts() | {key: one["failures"] or 0 for key, one in build.results.items()}
 
-        receipts = {}
+        receipts, whole = {}, self.whole_digest(files)
         for node in builds:
             tests, reads = code.tests[node], code.reads(node)
             if unpassed.isdisjoint(tests) and (node in self.kept or build.results.keys() >= set(tests)):
                 receipts[node] = {
                     "folders": files.folders,
-                    "files": self.whole_digest(files),
+                    "files": whole,
                     "code": self.code_digest(code, node),
                     "inputs": {one: stamps.get(one) for one in reads if one in stamps or one in code.tables},
                     "watched": dict(watched[one] for one in reads if one in watched),
