@@ -2,6 +2,7 @@
 
 import pytest
 
+from dpb.report.sql_edits import reach_of
 from tests.support.made_up import generic_test, model, source, write_manifest
 from tests.support.repo import Repo
 
@@ -218,7 +219,9 @@ def test_a_port_that_goes_breaks_those_who_read_it(shop):
     ("edit", "cause"),
     [
         (
-            lambda shop: shop.change("staged", raw_code="select * from {{ source('raw', 'people') }}"),
+            lambda shop: shop.change(
+                "staged", raw_code="select *, 1 as n from {{ source('raw', 'people') }}"
+            ),
             "staged",
         ),
         (lambda shop: shop.macros.update(inner="2"), "the macro shop.inner"),
@@ -230,6 +233,52 @@ def test_an_edit_anywhere_above_a_table_with_unknown_columns_is_unknown(shop, ed
     edit(shop)
     assert f"unknown people: {cause} changed, and dpb cannot tell its columns" in shop.changes(0)
     shop.diff("--strict", code=1)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "reach"),
+    [
+        ("select a from t", "{{ config(tags='x') }} {# why #} SELECT a -- it\nfrom t;", "ROWS"),
+        (
+            "select a from t join u on x",
+            "select distinct a from t join u on y where {{ f() }} limit 1",
+            "ROWS",
+        ),
+        ("select a, b from t", "select a, c + 1 as d from t", "NAMES"),
+        (
+            "with c as (select a from t) select * from c",
+            "with c as (select b, a from t) select * from c",
+            "NAMES",
+        ),
+        ("select a from t", "select a::text as a from t", "TYPES"),
+        ("select a from {{ ref('t') }}", "select a from {{ ref('u') }}", "TYPES"),
+        ("select a from t", "select a, {{ more() }} from t", "TYPES"),
+        ("select a, b from t union table u", "select b from t union table u", "TYPES"),
+        ("select x from (select a from t) s (x)", "select x from (select b from t) s (x)", "TYPES"),
+        ("select (select a from t) as x", "select (select b from t) as x", "TYPES"),
+        ("from (select a, x from t), (select b)", "from (select a from t), (select b, '' as x)", "TYPES"),
+        ("{% if x %} select a {% endif %}", "{% if y %} select a {% endif %}", "TYPES"),
+        ("pivot (from t where x) on a", "pivot (from t where y) on a", "TYPES"),
+    ],
+)
+def test_how_far_an_edit_to_sql_reaches(before, after, reach):
+    assert reach_of(before, after, "duckdb").name == reach
+
+
+def test_a_models_own_sql_says_which_columns_came_and_went(shop):
+    def selecting(items, rest=""):
+        shop.change("visits", raw_code=f"select {items} from {{{{ source('raw', 'visits') }}}} {rest}")
+
+    selecting("id, page", "where id > 0")
+    assert shop.changes(0) == ["safe visits: visits changed, which can change its rows and not its columns"]
+    selecting("id, url")
+    assert shop.changes(1) == ["breaks visits: the column page is gone", "safe visits: a new column, url"]
+    selecting("id::text as id, page")
+    assert shop.changes(0) == ["unknown visits: visits changed, and dpb cannot tell the type of id, page"]
+    shop.edit(CRM, "- visits", "- {name: visits, columns: [id, page]}")
+    shop.commit()
+    selecting("id::text as id")
+    assert shop.changes(1) == ["breaks visits: the table has no column page, so publishing will fail"]
 
 
 def test_edits_that_cannot_reach_a_port_change_nothing(shop):

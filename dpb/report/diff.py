@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple, get_args
 from dpb.report.contract import PortContract, TableContract, port_contracts
 from dpb.report.edits import Edits
 from dpb.report.pii_access import PiiAccess
+from dpb.report.sql_edits import Reach
 from dpb.report.survey import Survey
 from dpb.runtime.reporting import listed
 from dpb.spec.shapes import Duration
@@ -128,45 +129,54 @@ def view_changes(old: TableContract, new: TableContract, edits: Edits) -> Iterat
         yield "weakens" if new.commit == "live" else "safe", f"commit was {old.commit}, and is {new.commit}"
     if old.table == new.table:
         edited = edits.reaching(new.table)
-        cause = f"{listed(edited, 3)} changed" if edited else None
+        reach = max(edited.values(), default=None)
+        cause = f"{listed((part for part in edited if edited[part] == reach), 3)} changed"
     else:
-        cause = f"it showed {edits.old.label(old.table)}, and shows {edits.new.label(new.table)}"
-    yield from column_changes(old, new, cause)
+        reach, cause = (
+            Reach.TYPES,
+            f"it showed {edits.old.label(old.table)} and shows {edits.new.label(new.table)}",
+        )
+    if reach == Reach.ROWS:
+        yield "safe", f"{cause}, which can change its rows and not its columns"
+    yield from name_changes(old, new, cause if reach in (Reach.NAMES, Reach.TYPES) else None)
+    yield from type_changes(old, new, cause if reach == Reach.TYPES else None)
     yield from mask_changes(old, new)
     yield from rule_changes(old, new)
 
 
-def column_changes(old: TableContract, new: TableContract, cause: str | None) -> Iterator[Finding]:
-    """`cause` is why the table's columns may differ, if they may."""
-    kept = [(old.columns[key], column) for key, column in new.columns.items() if key in old.columns]
+def name_changes(old: TableContract, new: TableContract, cause: str | None) -> Iterator[Finding]:
+    """`cause` is why the table may have other columns, if it may."""
     gone = [column.name for key, column in old.columns.items() if key not in new.columns]
-    came = [column.name for key, column in new.columns.items() if key not in old.columns]
-    if old.is_exact and new.is_exact:
-        yield from (("breaks", f"the column {name} is gone") for name in gone)
-        yield from (("safe", f"a new column, {name}") for name in came)
-        for name in (name for name in new.missing if name not in old.missing):
-            yield "breaks", f"the table no longer has the column {name}, so publishing will fail"
-    elif cause or old.is_picked != new.is_picked:
-        hint = f"; {listed(gone)} is no longer listed" if gone else ""
-        yield "unknown", f"{cause or 'its list of columns changed'}, and dpb cannot tell its columns{hint}"
+    if not (old.is_exact and new.is_exact):
+        if cause or old.is_picked != new.is_picked:
+            hint = f"; {listed(gone)} is no longer listed" if gone else ""
+            yield (
+                "unknown",
+                f"{cause or 'its list of columns changed'}, and dpb cannot tell its columns{hint}",
+            )
+        return
+    yield from (("breaks", f"the column {name} is gone") for name in gone)
+    for key, column in new.columns.items():
+        if key not in old.columns:
+            yield "safe", f"a new column, {column.name}"
+        elif old.is_picked and new.is_picked and old.columns[key].name != column.name:  # Postgres minds case
+            yield "breaks", f"the column {old.columns[key].name} is now spelled {column.name}"
+        if column.name in new.missing and column.name not in old.missing:
+            yield "breaks", f"the table has no column {column.source}, so publishing will fail"
 
+
+def type_changes(old: TableContract, new: TableContract, cause: str | None) -> Iterator[Finding]:
+    """`cause` is why a column of the table may have another type, if one may."""
     doubtful = []
-    for was, now in kept:
-        if was.name != now.name and old.is_picked and new.is_picked:  # dpb quotes it, and Postgres minds
-            yield "breaks", f"the column {was.name} is now spelled {now.name}"
-        is_enforced = was.is_type_enforced and now.is_type_enforced
-        is_moved = was.source != now.source
+    for was, now in ((old.columns[key], column) for key, column in new.columns.items() if key in old.columns):
+        enforced = {was.is_type_enforced, now.is_type_enforced}
         if was.type and now.type and canonical(was.type) != canonical(now.type):
             what = f"the type of {now.name} was {was.type}, and is {now.type}"
-            is_real = cause or is_moved or was.is_type_enforced or now.is_type_enforced
+            is_real = cause or was.source != now.source or True in enforced
             yield ("breaks", what) if is_real else ("safe", f"{what}, in its documentation only")
-        elif is_moved:
+        elif was.source != now.source:
             yield "unknown", f"the column {now.name} showed {was.source}, and shows {now.source}"
-        elif (
-            not is_enforced
-            and now.name not in new.missing
-            and (cause or was.is_type_enforced != now.is_type_enforced)
-        ):
+        elif False in enforced and (cause or True in enforced) and now.name not in new.missing:
             doubtful.append(now.name)
     if doubtful and old.is_exact and new.is_exact:
         cause = cause or "a declared type came or went"

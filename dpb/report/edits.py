@@ -1,38 +1,63 @@
-"""Which edits can have reached the columns of a table."""
+"""Which edits can have reached a table, and how far."""
+
+import re
 
 from dpb.report.recipes import Recipes
+from dpb.report.sql_edits import Reach, reach_of
 from dpb.report.survey import Survey
+
+BY_POSITION = re.compile(r"union|intersect|except", re.IGNORECASE)
 
 
 class Edits:
     def __init__(self, old: Survey, new: Survey) -> None:
         self.old, self.new = old, new
         self.old_recipes, self.new_recipes = Recipes(old), Recipes(new)
-        self.known: dict[str, list[str]] = {}
+        self.known: dict[str, dict[str, Reach]] = {}
 
-    def reaching(self, table: str) -> list[str]:
+    def reaching(self, table: str) -> dict[str, Reach]:
         """What was edited in the table and above it, nearest first."""
-        found, seen, pending = [], {table}, [table]
-        for key in pending:  # which grows
-            found += self.edits_of(key)
+        found: dict[str, Reach] = {}
+        # With whether anything below it reads by position, so that a column that moves may change a type.
+        seen, pending = {(table, False)}, [(table, False)]
+        for key, order_counts in pending:  # which grows
+            for part, reach in self.edits_of(key).items():
+                reach = Reach.TYPES if order_counts and reach == Reach.NAMES else reach
+                found[part] = max(reach, found.get(part, reach))
             for parent in self.new_recipes.parents(key):
-                if parent not in seen and not self.is_pinned(parent):
-                    seen.add(parent)
-                    pending.append(parent)
-        return list(dict.fromkeys(found))
+                step = (parent, order_counts or self.may_read_by_position(key))
+                if step not in seen and not self.is_pinned(parent):
+                    seen.add(step)
+                    pending.append(step)
+        return found
 
-    def edits_of(self, key: str) -> list[str]:
+    def may_read_by_position(self, key: str) -> bool:
+        node = self.new.plan.manifest.nodes.get(key)
+        return not node or bool("*" in (code := node.raw_code or "") and BY_POSITION.search(code))
+
+    def edits_of(self, key: str) -> dict[str, Reach]:
         if key not in self.known:
             before, after = self.old_recipes.of(key), self.new_recipes.of(key)
             parts = [part for part in after | before if before.get(part) != after.get(part)]
-            self.known[key] = parts[:1] if self.new.label(key) in parts else parts  # the rest follows from it
+            label = self.new.label(key)
+            own = {label: self.code_reach(key)} if label in parts else {}
+            if own:  # a macro or a parent that came or went follows from that
+                kept = (before.keys() & after.keys()) - {f"what {label} reads"}
+                parts = [part for part in parts if part in kept]
+            self.known[key] = dict.fromkeys(parts, Reach.TYPES) | own
         return self.known[key]
+
+    def code_reach(self, key: str) -> Reach:
+        old, new = (side.plan.manifest.nodes.get(key) for side in (self.old, self.new))
+        if not (old and new and old.raw_code and new.raw_code):
+            return Reach.TYPES
+        return reach_of(old.raw_code, new.raw_code, self.new.plan.manifest.adapter or "")
 
     def is_pinned(self, key: str) -> bool:
         """Whether its names and types are enforced, and as they were: nothing above it then gets past."""
         if key not in self.old.tables or key not in self.new.tables:
             return False
-        if not (self.new.details.of(key).has_enforced_contract or not self.new.tables[key].node):
+        if self.new.tables[key].node and not self.new.details.of(key).has_enforced_contract:
             return False
         before, after = (
             [

@@ -65,7 +65,7 @@ class Recipes:
     def dbt_recipe(self, node: Node) -> Recipe:
         details, code = self.survey.details.of(node.unique_id), node.raw_code or ""
         config = {key: value for key, value in (details.config or {}).items() if key not in SIDE_SETTINGS}
-        own: object = code.split()
+        own: object = code
         if node.resource_type == "source":
             own = (node.schema, node.identifier)
         elif node.resource_type == "seed":  # dbt takes no checksum of a large one
