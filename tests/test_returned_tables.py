@@ -211,7 +211,9 @@ def test_columns_come_go_and_change_type_under_a_view_and_no_rows_keep_the_colum
     assert either.rows("select * from mine") == [(2,)]
     returning(either, t='return [{"id": None, "new": True}]').dpb("run")
     assert types(either, "t") == {"id": "bigint", "new": "boolean"}
-    returning(either, t="return []", u=("yield from ()", {"day": "date"})).dpb("run")
+    returning(either, t="return []", u=("import pandas; return pandas.DataFrame([])", {"day": "date"})).dpb(
+        "run"
+    )
     assert either.rows("select * from mine") == []
     assert (types(either, "t"), types(either, "u")) == ({"id": "bigint", "new": "boolean"}, {"day": "date"})
 

@@ -15,6 +15,10 @@ Batches = ReturnedRows | ReturnedArrow
 
 def is_table(returned: object) -> bool:
     """If not, the function has written its own. It may well end in `return cursor.execute(...)`."""
+    if isinstance(returned, tuple):
+        return bool(returned) and isinstance(returned[0], Mapping)
+    if type(returned).__name__ == "LazyFrame":  # or the old rows would pass for the new
+        raise TaskError("a build function returned a LazyFrame; return what its collect() gives")
     is_rows = isinstance(returned, list | Iterator) and not hasattr(returned, "fetchone")
     return is_rows or hasattr(returned, "__arrow_c_stream__")
 
@@ -24,6 +28,8 @@ def write_table(spec: BuildSpec, returned: Any, load: TableLoad, when_read: Call
     batches = ReturnedArrow(returned) if hasattr(returned, "__arrow_c_stream__") else ReturnedRows(returned)
     declared = spec.get("types", {})
     rows, size = 0, batches.advance()
+    if not size and not batches.names:  # such as a DataFrame that was made from no rows
+        batches = ReturnedRows([])
     old = load.old_types()
     names = spec["columns"] or list(batches.names.values()) or ([] if size else list(old))
     if not names:
