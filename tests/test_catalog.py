@@ -95,7 +95,8 @@ def test_a_reader_finds_a_port_its_columns_and_who_may_see_them(mall, browser):
 
 
 def test_five_thousand_models_open_and_are_searched_at_once(repo, browser):
-    repo.dpb("docs", "--manifest", conglomerate(repo, products=100, models_each=50))
+    manifest = conglomerate(repo, products=100, models_each=50, language="python")  # so, nothing to trace
+    repo.dpb("docs", "--manifest", manifest)
     page = Catalog(browser, repo)
     assert page.facts()["Tables"] == "5,000"
     assert len(page.all(".product")) == 100
@@ -182,6 +183,7 @@ def test_any_name_or_description_arrives_as_text(repo, browser, seed):
     nodes = [
         model(
             name,
+            "select * from somewhere",
             columns=[{"name": column, "description": note}],
             description=description,
             original_file_path="m.sql",

@@ -125,7 +125,12 @@ EDITS = {
         "outputs:\n  crm_v2: {tables: rates, pii_products: board}\n",
         ["exposes rates: the product board now sees the PII in clerk", "safe crm_v2: a new port, with rates"],
     ),
-    "a mark goes": (RATES, ", pii: true", "", ["exposes rates: every reader now sees clerk, which was PII"]),
+    "a mark goes": (
+        RATES,
+        ", pii: true",
+        "",
+        ["exposes rates: every reader now sees clerk, which was PII or is made from it"],
+    ),
     "a mark comes": (
         RATES,
         "code,",
@@ -306,9 +311,19 @@ def test_an_enforced_contract_settles_columns_and_types_and_shields_what_reads_i
 def test_a_mark_cleared_far_upstream_exposes_and_a_dbt_test_is_a_promise(shop):
     shop.put(source("raw", "people"), generic_test("people", "id", "unique", {"severity": "WARN"}))
     assert shop.changes(1) == [
-        "exposes people: every reader now sees email, which was PII",
+        "exposes people: every reader now sees email, which was PII or is made from it",
         "weakens people: the rule unique on id is now unique as a warning",
     ]
+
+
+def test_a_new_column_that_is_made_from_pii_and_cleared_exposes_it(shop):
+    sql = "select id, md5(email) as key, 1 as n from {{ ref('staged') }}"
+    shop.change("people", raw_code="select id from {{ ref('staged') }}", columns={})
+    shop.commit()
+    shop.put(model("people", sql, "crm", [{"name": name, "meta": {"pii": False}} for name in ("key", "n")]))
+    assert shop.changes(1)[0] == "exposes people: every reader now sees key, which was PII or is made from it"
+    shop.commit()
+    assert shop.changes(0) == []
 
 
 def test_markdown_puts_the_worst_first_and_names_stay_text(shop):

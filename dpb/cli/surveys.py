@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import click
 from msgspec.structs import replace
 
 from dpb.cli.workspace import Workspace
@@ -16,9 +17,19 @@ from dpb.spec.shapes import Name
 
 
 def survey_of(workspace: Workspace) -> Survey:
+    survey = surveyed(workspace, columns_cache(workspace))
+    click.get_current_context().call_on_close(survey.save)
+    return survey
+
+
+def columns_cache(workspace: Workspace) -> Path | None:
+    return workspace.dbt.work_folder / "columns" if workspace.dbt else None
+
+
+def surveyed(workspace: Workspace, cache: Path | None) -> Survey:
     plan = workspace.plan()
     parsed = workspace.dbt.work_folder / "manifest.json" if workspace.dbt else None
-    return Survey(plan, read_details(workspace.manifest_path or parsed), workspace.dbt)
+    return Survey(plan, read_details(workspace.manifest_path or parsed), workspace.dbt, cache)
 
 
 def survey_at(checkout: Checkout, ref: str, now: Workspace, manifest: Path | None) -> Survey:
@@ -26,13 +37,13 @@ def survey_at(checkout: Checkout, ref: str, now: Workspace, manifest: Path | Non
     if not yaml_files(root, "datapatchbay"):  # dpb came later, so every port is new
         return Survey(now.plan()._replace(products={}, manifest=Manifest({}), pii={}), DbtDetails(), None)
     try:
-        then = Workspace.around(root, manifest)
+        then = Workspace.around(root, manifest, now.project.instance.name, now.project.instance.is_per_user)
         if then.dbt:
             then.dbt = then.dbt._replace(target_path=checkout.into.parent / "target")
             if now.dbt:
                 lend_setup(now, now.dbt, then, then.dbt)
                 lend_packages(now.dbt, then.dbt, checkout)
-        return survey_of(then)
+        return surveyed(then, columns_cache(now))  # most models are as they were
     except DpbError as error:
         problems = str(error).replace(f"{root}/", "").replace("\n", "\n  ")
         raise failure(

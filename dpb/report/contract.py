@@ -97,9 +97,7 @@ def table_contract(survey: Survey, table: Table, view: View | None = None) -> Ta
     return TableContract(
         name=str(view.name if view else table.name),
         table=table.id,
-        description=text(
-            (table.spec and table.spec.file.description) or (table.node and table.node.description)
-        ),
+        description=description_of(table),
         columns={folded(column.name): column for column in columns},
         is_exact=is_exact,
         is_picked=bool(picked),
@@ -108,6 +106,10 @@ def table_contract(survey: Survey, table: Table, view: View | None = None) -> Ta
         promises=tuple(promises),
         commit=view.commit if view else None,
     )
+
+
+def description_of(table: Table) -> str | None:
+    return text((table.spec and table.spec.file.description) or (table.node and table.node.description))
 
 
 def column_contract(name: str, column: TableColumn, marks: Mapping[str, Mark]) -> ColumnContract:

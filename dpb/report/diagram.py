@@ -3,8 +3,8 @@
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
-from dpb.plan.model import Table
-from dpb.report.contract import table_contract
+from dpb.plan.model import Table, View
+from dpb.report.contract import description_of, table_contract
 from dpb.report.shapes import text
 from dpb.report.survey import Survey
 
@@ -53,7 +53,7 @@ def product_diagram(survey: Survey) -> Diagram:
             boxes[f"source/{source}"] = Box(f"source/{source}", "source", source, "source")
             arrows.append(Arrow(f"source/{source}", key))
         ports = tuple(
-            Socket(port.name, any(table_contract(survey, view.table, view).pii for view in port.views))
+            Socket(port.name, any(has_pii(survey, view) for view in port.views))
             for port in product.ports.values()
         )
         boxes[key] = Box(key, "product", name, text(file.owner), text(file.description), name, ports)
@@ -68,8 +68,7 @@ def table_diagram(survey: Survey) -> Diagram:
     sockets: dict[str, dict[str, Socket]] = defaultdict(dict)
     for port in survey.plan.ports.values():
         for view in port.views:
-            has_pii = bool(table_contract(survey, view.table, view).pii)
-            sockets[view.table.id][port.name] = Socket(port.name, has_pii)
+            sockets[view.table.id][port.name] = Socket(port.name, has_pii(survey, view))
 
     boxes, arrows = {}, []
     for table in survey.tables.values():
@@ -84,10 +83,14 @@ def table_diagram(survey: Survey) -> Diagram:
                 boxes[f"source/{read}"] = Box(f"source/{read}", "source", survey.label(read), "source")
                 arrows.append(Arrow(f"source/{read}", key))
         caption = f"{table.product} · {table.node.resource_type if table.node else 'Python'}"
-        description = table_contract(survey, table).description
         ports = tuple(sockets[table.id].values())
-        boxes[key] = Box(key, "table", str(table.name), caption, description, table.product, ports)
+        boxes[key] = Box(key, "table", str(table.name), caption, description_of(table), table.product, ports)
     return Diagram(list(boxes.values()), arrows)
+
+
+def has_pii(survey: Survey, view: View) -> bool:
+    """Only a table that may hold any is worth tracing."""
+    return view.table.id in survey.plan.pii and bool(table_contract(survey, view.table, view).pii)
 
 
 def table_key(table: Table) -> str:

@@ -39,7 +39,7 @@ class Change(NamedTuple):
 
 def port_changes(old: Survey, new: Survey) -> list[Change]:
     before, after = port_contracts(old), port_contracts(new)
-    edits, access = Edits(old, new), PiiAccess(old, before)
+    edits, access = Edits(old, new), PiiAccess(old, before, new)
     changes: list[Change] = []
 
     def add(port: PortContract, view: TableContract | None, findings: Iterable[Finding]) -> None:

@@ -3,11 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from dpb.plan.model import Mark
+from dpb.plan.pii import own_marks
+from dpb.plan.tracing.spreading import Spread
+from dpb.plan.tracing.tracer import Tracer
+from dpb.plan.tracing.wiring import Wiring
 from dpb.report.contract import PortContract, TableContract
 from dpb.report.survey import Survey
 from dpb.runtime.reporting import listed
-
-EVERYONE = "every reader"
 
 
 def trusted(port: PortContract) -> list[str]:
@@ -20,11 +23,26 @@ def may_show(view: TableContract, column: str) -> bool:
     return not view.is_exact or any(one.source == column for one in view.columns.values())
 
 
+def pii_by_old_marks(old: Survey, new: Survey) -> dict[str, set[str]]:
+    """What would be PII or undecided now, had no mark been removed and no `pii: false` added."""
+    before, after = (own_marks(side.graph, side.tables) for side in (old, new))
+    own: dict[str, dict[str, Mark | None]] = {}
+    for key in before.keys() | after.keys():
+        was, now = before.get(key, {}), after.get(key, {})
+        kept = {name: mark for name, mark in now.items() if mark or name in was}
+        own[key] = kept | {name: mark for name, mark in was.items() if mark and not now.get(name)}
+    if all(marks == after.get(key, {}) for key, marks in own.items()):
+        return {}
+    spread = Spread(Tracer(new.plan.project, Wiring(new.graph, new.plan.products), None), own)
+    return {key: set(names) for key, names in spread.present.items()}
+
+
 class PiiAccess:
     """As it was. Access is to a table's column, so a second port with the same readers widens nothing."""
 
-    def __init__(self, survey: Survey, ports: Mapping[str, PortContract]) -> None:
-        self.marks, self.ports = survey.plan.pii, ports
+    def __init__(self, old: Survey, ports: Mapping[str, PortContract], new: Survey) -> None:
+        self.marks, self.ports = old.plan.pii, ports
+        self.derived = pii_by_old_marks(old, new)
         self.showing: dict[str, list[tuple[PortContract, TableContract]]] = defaultdict(list)
         for port in ports.values():
             for view in port.views.values():
@@ -42,7 +60,7 @@ class PiiAccess:
     def widenings(self, port: PortContract, view: TableContract) -> Iterator[tuple[str, tuple[str, ...]]]:
         """What to say of each, and the products that gain by it."""
         if cleared := self.cleared(port, view):
-            yield f"{EVERYONE} now sees {listed(cleared)}, which was PII", port.consumers
+            yield f"every reader now sees {listed(cleared)}, which was PII or is made from it", port.consumers
         for who in trusted(port):
             gained = [
                 name for name, column in view.pii.items() if not self.had_access(who, view.table, column)
@@ -52,7 +70,7 @@ class PiiAccess:
                 yield f"{who} now sees the PII in {listed(sorted(gained))}", gainers
 
     def cleared(self, port: PortContract, view: TableContract) -> list[str]:
-        was_marked = self.marks.get(view.table, {}).keys()
+        was_marked = {*self.marks.get(view.table, ()), *self.derived.get(view.table, ())}
         shown = {column.source: key for key, column in view.columns.items()}
         names = {shown.get(column, column) for column in was_marked if may_show(view, column)}
         before = self.ports[port.name].views.get(view.name.lower()) if port.name in self.ports else None

@@ -56,7 +56,12 @@ class Recipes:
     def python_recipe(self, table: Table) -> Recipe:
         folder = self.plan.project.root / self.plan.products[table.product].spec.folder
         file = (table.build.entrypoint if table.build else "").rpartition(":")[0]
-        how = table.build and (table.build.entrypoint, table.build.params, table.settings.image)
+        how = table.build and (
+            table.build.entrypoint,
+            table.build.params,
+            table.build.templated_params,
+            table.settings.image,
+        )
         recipe: Recipe = {f"the build of {table.name}": how}
         for top in (folder, (folder / file).parent.resolve()):
             recipe |= {str(path.relative_to(top)): digest(path) for path in build_files(top)}

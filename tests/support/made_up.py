@@ -66,8 +66,8 @@ def write_manifest(path, nodes, macros=None):
     return path
 
 
-def conglomerate(repo, products, models_each):
-    """Each product reads up to three of those before it. Returns the manifest."""
+def conglomerate(repo, products, models_each, **more):
+    """Each product reads up to three of those before it. `more` is for every model. Returns the manifest."""
     chance, nodes = random.Random(0), []
     names = [f"{WORDS[number % len(WORDS)]}_{number // len(WORDS)}" for number in range(products)]
     for number, product in enumerate(names):
@@ -85,7 +85,9 @@ def conglomerate(repo, products, models_each):
                 for word in chance.sample(WORDS, 8)
             ]
             sql = f"select {', '.join('1 as ' + column['name'] for column in columns)} from (select 1) as one{joins}"
-            nodes.append(model(name, sql, product, columns, description=f"One row for each thing in {name}."))
+            nodes.append(
+                model(name, sql, product, columns, description=f"One row for each thing in {name}.", **more)
+            )
             nodes.append(generic_test(name, columns[0]["name"], "unique"))
         file = {
             "owner": f"{chance.choice(WORDS)}-team",

@@ -1,0 +1,59 @@
+"""The names of the columns that dbt's tables come out with, as far as their code tells."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+
+from dpb.dbt.manifest import Node
+from dpb.plan.graph import Graph
+from dpb.plan.model import Plan
+from dpb.plan.tracing.relation import Column
+from dpb.plan.tracing.tracer import Tracer
+from dpb.plan.tracing.wiring import Wiring
+from dpb.report.dbt_details import DbtDetails
+from dpb.report.shapes import returns_its_table
+from dpb.runtime.pii_marks import folded
+
+
+class Selections:
+    def __init__(self, plan: Plan, graph: Graph, details: DbtDetails, cache: Path | None) -> None:
+        self.plan, self.graph, self.details = plan, graph, details
+        self.wiring = Wiring(graph, plan.products)
+        self.tracer = Tracer(plan.project, self.wiring, cache)
+        self.rank = {key: number for number, key in enumerate(self.wiring.order)}
+
+    def names(self, table: str) -> list[str] | None:
+        """None unless every one is known."""
+        for key in sorted(self.unvisited(table), key=self.rank.__getitem__):
+            if stated := self.stated(key):
+                self.tracer.shapes[key] = tuple(Column(folded(name)) for name in stated)
+            elif self.tracer.has_code(key) or key in self.graph.links:
+                self.tracer.trace(key, lambda table: ())
+        names = [slot.name if isinstance(slot, Column) else "" for slot in self.tracer.shape(table)]
+        return names if all(names) else None
+
+    def unvisited(self, table: str) -> set[str]:
+        found, pending = set(), [table]
+        while pending:
+            if (key := pending.pop()) not in found and key not in self.tracer.shapes:
+                found.add(key)
+                pending += (link.parent for link in self.wiring.parents(key))
+        return found
+
+    def stated(self, key: str) -> Iterable[str]:
+        """Those that need no tracing."""
+        node, table = self.graph.nodes.get(key), self.wiring.tables.get(key)
+        if not node:
+            return table.declared_columns if table and returns_its_table(self.plan, table) else []
+        if self.details.of(key).has_enforced_contract:
+            return [name.strip('"`') for name in node.columns or ()]
+        return self.seed_header(node) if node.resource_type == "seed" else []
+
+    def seed_header(self, seed: Node) -> list[str]:
+        path = self.plan.project.root / self.graph.file(seed, seed.original_file_path)
+        try:
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                delimiter = self.details.of(seed.unique_id).setting("delimiter") or ","
+                return next(csv.reader(file, delimiter=delimiter), [])
+        except (OSError, UnicodeError, csv.Error):
+            return []
