@@ -66,6 +66,11 @@ CARRIED = [
     ),
     (f"select md5(name) as name, name as a, md5(a) || name as b from {P}", "a b"),
     # Jinja
+    (
+        "{% if is_incremental() %}select * from {{ this }} union all {% endif %}select id, name as a from "
+        + P,
+        "a",
+    ),
     ("select {% for c in ['id', 'name'] %}{{ c }} as {{ c }}_x,{% endfor %} from " + P, "name_x"),
     (
         "select {{ 'name' if is_incremental() else 'id' }} as a, {{ 'id' if is_incremental() else 'name' }} as b from "
@@ -124,6 +129,7 @@ UNDECIDED = [
 ]
 
 UNTRACEABLE = [
+    (f"select md5(name) as a, md5(born) as b, #1 as c from {P}", "it picks columns with"),
     (f"select columns('n.*') as a from {P}", "it picks columns with"),
     (f"select #2 as a from {P}", "it picks columns with"),
     (f"select * like 'n%' from {P}", "whose name is not known"),

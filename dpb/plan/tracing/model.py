@@ -55,21 +55,23 @@ class ModelTracer:
                 raise Untraceable("a post-hook changes its rows or columns")
 
     def relation(self, job: Job) -> Relation:
-        queries, reads_itself = [], False
+        fresh, incremental = list[exp.Expr](), list[exp.Expr]()
         for sql, is_flipped in self.renderer.renderings(job, job.node.raw_code or ""):
             try:
-                queries.append(parse(as_built(job.node, sql), self.dialect))
-                reads_itself |= THIS in sql
+                (incremental if THIS in sql else fresh).append(parse(as_built(job.node, sql), self.dialect))
             except Untraceable:
                 if not is_flipped:  # a var need not work both ways
                     raise
+        versions = [self.table(job, query, job.this) for query in fresh]
+        if not incremental:
+            return either(versions)
 
-        # What an incremental model wrote to a column, its next run may copy to another.
-        this = job.this
+        # What one run wrote to a column, the next may copy to another.
+        this = with_own(either(versions), job.this) if versions else job.this
         for _ in range(MAX_ROUNDS):
-            relation = either([self.table(job, query, this) for query in queries])
+            relation = either([*versions, *(self.table(job, query, this) for query in incremental)])
             before, this = this, with_own(relation, job.this)
-            if not reads_itself or this == before:
+            if this == before:
                 return relation
         raise Untraceable("what it reads from its own table does not settle")
 

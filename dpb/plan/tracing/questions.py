@@ -73,10 +73,12 @@ class Asker:
         self.spread, self.wiring, self.root, self.problems = spread, spread.wiring, root, problems
 
     def ask_all(self) -> None:
-        for question in undecided(self.spread):
-            self.ask_for_mark(question)
-        for model in unreviewed(self.spread):
+        reviews = {one.model: one for one in unreviewed(self.spread)}
+        for model in reviews.values():
             self.ask_for_review(model)
+        for question in undecided(self.spread):
+            if question.doubt.place.table not in reviews:
+                self.ask_for_mark(question)
 
     def ask_for_mark(self, question: Undecided) -> None:
         (place, how), (view, column) = question.doubt, question.reaches[0]
@@ -118,7 +120,7 @@ class Asker:
     def path(self, place: Place) -> str:
         places = self.spread.path_to(place)
         steps = [self.wiring.label_of(one) for one in places]
-        mark = self.spread.pii.get(places[0].table, {}).get(places[0].column)
+        mark = self.spread.mark_of(places[0])
         if mark and mark.origin != steps[0]:  # it is inherited by name
             steps.insert(0, mark.origin)
         if mark:

@@ -44,51 +44,31 @@ class Spread:
                 yield from ((Place(link.parent, column), name) for name in link.names_of(column))
 
     def visit(self, key: str, links: list[Link]) -> None:
-        own = self.own.get(key, {})
-        written = with_own(inherited(self.written, links), own)
-        pii, doubts, came_from = dict[str, Mark](), dict[str, frozenset[Doubt]](), dict[str, Place]()
+        own, inputs = self.own.get(key, {}), list(self.inputs(key))
+        if written := with_own(inherited(self.written, links), own):
+            self.written[key] = self.pii[key] = written
+        found = Findings(self, key)
 
-        def take(name: str, origin: Origin) -> None:
-            place = Place(origin.table, origin.column)
-            mark = (written if origin.table == key else self.pii.get(origin.table, {})).get(origin.column)
-            if name in own or name in pii or (not mark and name in written):
-                return
-            if mark and origin.certainty == Certainty.CARRIED:
-                renamed = mark._replace(through=f"{self.wiring.label(key)}.{name}")
-                pii[name], came_from[name] = mark if name == origin.column else renamed, place
-                doubts.pop(name, None)
-            elif name not in written:
-                made = (
-                    {Doubt(Place(key, name), origin.how)} if mark else self.doubts[place.table][place.column]
-                )
-                if mark and any(one.place.table == key for one in doubts.get(name, ())):
-                    return
-                doubts[name] = doubts.get(name, frozenset()).union(made)
-                if mark or name not in came_from:
-                    came_from[name] = place
-
-        inputs = list(self.inputs(key))
-        if any(link.parent in self.pii for link in links) or inputs:
-            trace = self.trace(key, bool(inputs))
-            for name, flow in named(trace.relation):
+        if inputs or any(link.parent in self.pii for link in links):
+            for name, flow in named(self.trace(key, bool(inputs)).relation):
                 for origin in sorted(flow, key=lambda one: (one.certainty, one.column != name, one)):
-                    if origin.certainty != Certainty.UNKNOWN:
-                        take(name, origin)
+                    found.add(name, origin)
         # A traced mark holds by name too, one step at a time: `md5(contact) as contact` is still PII.
         shape = Index(self.tracer.shape(key))
         for place, name in inputs:
-            is_pii = place.column in self.pii.get(place.table, ())
-            if (is_pii or key in self.obstacles) and shape.may_hold(name):
-                take(name, Origin(*place))
+            if shape.may_hold(name) and (self.mark_of(place) or key in self.obstacles):
+                found.add(name, Origin(*place))
 
-        present = [name for name in written if name in own or shape.may_hold(name)]
-        if written:
-            self.written[key] = written
-        if marks := written if pii.items() <= written.items() else pii | written:
-            self.pii[key] = marks
-        if doubts:
-            self.doubts[key] = doubts
-        self.present[key], self.came_from[key] = dict.fromkeys(sorted({*present, *pii, *doubts})), came_from
+        if not found.pii.keys() <= written.keys():
+            self.pii[key] = found.pii | written
+        if found.doubts:
+            self.doubts[key] = found.doubts
+        present = (name for name in written if name in own or shape.may_hold(name))
+        self.present[key] = dict.fromkeys(sorted({*present, *found.pii, *found.doubts}))
+        self.came_from[key] = found.came_from
+
+    def mark_of(self, place: Place) -> Mark | None:
+        return self.pii.get(place.table, {}).get(place.column)
 
     def trace(self, key: str, is_fed: bool) -> Trace:
         def watch(table: str) -> Collection[str]:
@@ -120,6 +100,36 @@ class Spread:
         while above := self.came_from.get(path[-1].table, {}).get(path[-1].column):
             path.append(above)
         return path[::-1]
+
+
+class Findings:
+    """For one table. Of the origins of each column, the surest is added first."""
+
+    def __init__(self, spread: Spread, key: str) -> None:
+        self.spread, self.key = spread, key
+        self.own, self.written = spread.own.get(key, {}), spread.written.get(key, {})
+        self.pii: Pii = {}
+        self.doubts: dict[str, frozenset[Doubt]] = {}
+        self.came_from: dict[str, Place] = {}
+
+    def add(self, name: str, origin: Origin) -> None:
+        if name in self.own or name in self.pii or origin.certainty == Certainty.UNKNOWN:
+            return
+        place = Place(origin.table, origin.column)
+        mark, earlier = self.spread.mark_of(place), self.doubts.get(name, frozenset())
+        if mark and origin.certainty == Certainty.CARRIED:
+            if name != place.column:
+                mark = mark._replace(through=self.spread.wiring.label_of(Place(self.key, name)))
+            self.pii[name], self.came_from[name] = mark, place
+            self.doubts.pop(name, None)
+        elif name in self.written:
+            return
+        elif not mark:  # it is undecided already, and is asked about where it was made
+            self.doubts[name] = earlier | self.spread.doubts[place.table][place.column]
+            self.came_from.setdefault(name, place)
+        elif not any(doubt.place.table == self.key for doubt in earlier):
+            self.doubts[name] = earlier | {Doubt(Place(self.key, name), origin.how)}
+            self.came_from[name] = place
 
 
 def inherited(written: Mapping[str, Pii], links: Iterable[Link]) -> Pii:
