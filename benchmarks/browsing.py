@@ -1,5 +1,6 @@
 """The catalog of 5,000 models in 100 products: writing it, and opening and searching it in Chromium."""
 
+import time
 from pathlib import Path
 
 from benchmarks.measuring import medians, run, verdict
@@ -30,6 +31,7 @@ def measure(work: Path) -> None:
         def opened() -> float:
             browser.get("about:blank")
             browser.get(catalog.as_uri())
+            time.sleep(0.5)  # a hand on its way to the keys
             return browser.execute_script(OPENED) / 1000
 
         def typed(query: str) -> float:

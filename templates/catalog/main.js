@@ -53,3 +53,4 @@ addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 show();
+requestAnimationFrame(() => setTimeout(index));  // after the first paint, and before the first key

@@ -25,18 +25,22 @@ function* entries() {
   }
 }
 
+const index = () => (searchable ??= [...entries()]);
+
 function search(query) {
-  searchable ??= [...entries()];
   const phrase = query.trim().toLowerCase();
   const words = phrase.split(/[\s.]+/);
-  const ranks = [[], [], [], []];
-  for (const entry of searchable) {
-    if (!words.every((word) => entry.text.includes(word))) continue;
-    const { name } = entry;
-    const isNamed = words.some((word) => name.includes(word));
-    ranks[name === phrase ? 0 : name.startsWith(phrase) || words.includes(name) ? 1 : isNamed ? 2 : 3].push(entry);
+  const ranks = [[], [], [], [], []];
+  const rank = (name) => {
+    if (name === phrase) return 0;
+    if (name.startsWith(phrase) || words.includes(name)) return 1;
+    if (words.every((word) => name.includes(word))) return 2;
+    return words.some((word) => name.includes(word)) ? 3 : 4;
+  };
+  for (const entry of index()) {
+    if (words.every((word) => entry.text.includes(word))) ranks[rank(entry.name)].push(entry);
   }
-  return ranks.flat();
+  return [].concat(...ranks);
 }
 
 function searchPage(query) {
