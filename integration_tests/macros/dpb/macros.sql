@@ -38,6 +38,7 @@
                         "model.dpb_integration_tests.people": {"email": True},
                         "seed.dpb_integration_tests.raw_people": {"phone": True},
                     },
+                    "traced": {"model.dpb_integration_tests.people": "f71bf9d32e38210a"},
                 },
             ],
             "reads": {},
