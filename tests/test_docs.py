@@ -1,6 +1,7 @@
 """The docs, followed as written."""
 
 import re
+import textwrap
 
 from tests.support.repo import PROJECT
 
@@ -15,6 +16,38 @@ def test_the_tutorial_runs(repo):
     assert re.search(r"orders failed\n.*?│ +8 │", result.out, re.DOTALL)
     repo.database = repo.root / "shop.duckdb"
     assert repo.rows("select count(*) from orders_v1.orders") == [(9,)]
+
+
+def test_the_deployment_page_takes_the_example_to_airflow(postgres, airflow):
+    postgres.dpb("init")
+    (postgres.root / "profiles.yml").unlink()
+    postgres.write({"datapatchbay.yaml": blocks("deploying.md", "yaml")[0]})
+    env = {
+        "AIRFLOW_HOME": str(airflow.new_home()),
+        "WAREHOUSE_URL": postgres.url.replace("postgresql", "postgres"),
+    }
+    shell = postgres.start("bash", "-e", "-c", "".join(blocks("deploying.md", "sh")), **airflow.env, **env)
+    out, errors = shell.communicate()
+    assert re.search(r"customers_v1 +ok ", out), errors[-3000:]
+    assert len(postgres.seen_by("analyst", "customers_v1.customers")) == 6
+
+
+def test_everyone_can_have_a_copy_of_the_example(repo):
+    repo.dpb("init")
+    repo.database = repo.root / "shop.duckdb"
+    repo.write({"datapatchbay.yaml": "warehouse: duckdb\n" + blocks("instances.md", "yaml")[0]})
+    outputs = "shop:\n  outputs:\n    prod: &file {type: duckdb, path: shop.duckdb}\n"
+    repo.write(
+        {"profiles.yml": outputs + textwrap.indent(blocks("instances.md", "yaml")[1] + "  <<: *file", "    ")}
+    )
+    repo.dpb("run", "customers", "orders", "--instance", "prod")
+    repo.call("bash", "-e", "-c", "".join(blocks("instances.md", "sh")), LOGNAME="jane")
+    schemas = repo.rows(
+        "select schema_name from information_schema.schemata where schema_name ~ '(mini|market).*'"
+    )
+    assert {name for (name,) in schemas} == set(
+        re.findall(r"`(mini_jane_\w+)`", (PROJECT / "docs/instances.md").read_text())
+    )
 
 
 def test_links_between_pages_lead_somewhere():

@@ -18,10 +18,14 @@ class Airflow:
         env = os.environ | self.env | {"AIRFLOW_HOME": str(folder / "blank")}
         subprocess.run(["airflow", "db", "migrate"], env=env, check=True, capture_output=True)
 
-    def start(self, repo, *jobs, connection=None):
-        """A job is a DAG id to run, or a mapping for `airflow_driver`."""
+    def new_home(self):
         home = Path(tempfile.mkdtemp(dir=self.folder))
         shutil.copy(self.folder / "blank/airflow.db", home)
+        return home
+
+    def start(self, repo, *jobs, connection=None):
+        """A job is a DAG id to run, or a mapping for `airflow_driver`."""
+        home = self.new_home()
         env = self.env | {
             "AIRFLOW_HOME": str(home),
             "AIRFLOW__CORE__DAGS_FOLDER": str(repo.root / "generated"),
