@@ -13,10 +13,17 @@ from dpb.runtime.options import CACHE_MODES, RUN_PARAMETERS, Options, run_option
 from dpb.runtime.reporting import TaskError
 from dpb.runtime.run import Deployment, Run, Step, perform, step_publish_outputs
 
+STEP_TITLES = {  # under each task's name in the graph
+    "step_build_dbt": "dbt build",
+    "step_audit_table": "Audit",
+    "step_apply_access": "Views, masks and grants",
+    "step_publish_outputs": "Start the consumers",
+}
+
 
 def run_parameters(with_cache: bool = False) -> dict[str, Any]:
     def switch(title: str, description: str) -> Param:
-        return Param(False, type="boolean", title=title, description=description)
+        return Param(False, type=["boolean", "null"], title=title, description=description)
 
     def time(title: str, description: str) -> Param:
         return Param(None, type=["string", "null"], title=title, description=description)
@@ -24,11 +31,13 @@ def run_parameters(with_cache: bool = False) -> dict[str, Any]:
     modes = Param("normal", enum=list(CACHE_MODES), title="Cache mode", description="What may be skipped.")
     return {
         "full_refresh": switch("Full refresh", "Rebuild incremental models from nothing."),
-        "vars": Param({}, type=["object", "null"], title="dbt vars", description="For this run only."),
+        "access_only": switch("Access only", "Apply masks, grants and revocations; build nothing."),
+        "vars": Param(
+            {}, type=["object", "null"], title="dbt vars", description='For this run only: {"region": "emea"}'
+        ),
         "event_time_start": time("Backfill from", "For microbatch models: 2025-01-31, or a time. In UTC."),
         "event_time_end": time("Backfill until", "The first day or time that is left as it is."),
         **({"cache_mode": modes} if with_cache else {}),
-        "access_only": switch("Access only", "Apply masks, grants and revocations; build nothing."),
         "take_over": switch("Take over", "Publish though another user or dbt schema did last time."),
     }
 
@@ -80,6 +89,7 @@ class StepOperator(BaseOperator):
     def __init__(self, *, task_id: str, step: Step, deployment: Deployment, **kwargs: Any) -> None:
         super().__init__(task_id=task_id, **kwargs)
         self.step, self.deployment, self.step_id = step, deployment, task_id
+        self.custom_operator_name = STEP_TITLES.get(step.__name__, "Python")
 
     def execute(self, context: Context) -> object:
         try:
@@ -87,7 +97,6 @@ class StepOperator(BaseOperator):
         except TaskError as error:
             if error.result:
                 context["ti"].xcom_push("return_value", error.result)
-            self.log.error("%s", error)
             raise error.with_traceback(None) from error.__cause__  # the message says it all
 
 
