@@ -2,6 +2,10 @@
 
 import posixpath
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property, reduce
+from graphlib import CycleError, TopologicalSorter
+from operator import or_
 from typing import NamedTuple
 
 from dpb.dbt.manifest import Manifest, Node
@@ -68,13 +72,18 @@ class Graph:
 
     def marked_among(self, start: list[str]) -> set[str]:
         """Those of these nodes and their ancestors that have PII marks."""
-        seen = set(start) if self.marks else set()
-        pending = list(seen)
-        while pending:
-            if node := self.nodes.get(pending.pop()):
-                pending += (parent for parent in node.parents if parent not in seen)
-                seen.update(node.parents)
-        return seen & self.marks.keys()
+        bits = reduce(or_, (self.marks_above.get(key, 0) for key in start), 0)
+        return {key for index, key in enumerate(self.marks) if bits >> index & 1}
+
+    @cached_property
+    def marks_above(self) -> dict[str, int]:
+        """For each node, a bit for each marked one among it and its ancestors."""
+        bits = {key: 1 << index for index, key in enumerate(self.marks)}
+        parents = {key: node.parents for key, node in self.nodes.items() if bits and not node.is_test}
+        with suppress(CycleError):  # which is an error of its own
+            for key in TopologicalSorter(parents).static_order():
+                bits[key] = reduce(or_, (bits[parent] for parent in parents.get(key, ())), bits.get(key, 0))
+        return bits
 
     def label(self, key: str) -> str:
         return self.nodes[key].label if key in self.nodes else key.split(".", 2)[-1]
