@@ -23,6 +23,7 @@ class Foundry:
                 node["raw_code"] = model_sql(model.parents).strip()
                 node["refs"] = [{"name": name, "package": None, "version": None} for name in model.parents]
                 node["depends_on"]["nodes"] = [f"model.bench.{name}" for name in model.parents]
+                node["columns"]["id"]["tags"] = ["pii"] * model.has_pii
             yield node
 
     def write(self, path: Path, models: list[Model]) -> Path:

@@ -11,6 +11,7 @@ class Model(NamedTuple):
     name: str
     product: str
     parents: list[str]
+    has_pii: bool = False  # in its id
 
 
 def write(path: Path, text: str) -> None:
@@ -51,9 +52,10 @@ def write_project(root: Path, models: list[Model]) -> Path:
 
     for product, members in groupby(models, key=lambda model: model.product):
         own, properties = list(members), "version: 2\nmodels:\n"
-        for name, _, parents in own:
+        for name, _, parents, has_pii in own:
             write(root / "models" / product / f"{name}.sql", model_sql(parents))
-            properties += f"  - name: {name}\n    columns: [{{name: id, data_tests: [unique, not_null]}}]\n"
+            column = f"name: id, data_tests: [unique, not_null]{', tags: [pii]' * has_pii}"
+            properties += f"  - name: {name}\n    columns: [{{{column}}}]\n"
         write(root / "models" / product / "schema.yml", properties)
         schedule = "" if own[0].parents else 'inputs: [{source: raw, schedule: "0 5 * * *"}]\n'
         write(

@@ -50,6 +50,18 @@ def select_by_wildcard(product: Path) -> None:
         write(file, file.read_text().replace(f"path:models/{name}", f"{name}_*"))
 
 
+def chain_of_pii(size: int) -> Shape:
+    """Every model is traced, and every product has all the earlier ones above it."""
+    first, *rest = chain(size, size // 20)
+
+    def unmask(product: Path) -> None:
+        for number in range(size // 20 - 1):
+            file = product.parent / f"p{number}/dataproduct.yaml"
+            write(file, file.read_text().replace("{tables:", f"{{pii_products: p{number + 1}, tables:"))
+
+    return Shape([first._replace(has_pii=True), *rest], unmask)
+
+
 def wide_tables(columns: int) -> Callable[[Path], None]:
     """One that dbt builds and one that Python does, with two rules a column."""
 
@@ -86,6 +98,7 @@ SHAPES: dict[str, tuple[int, Callable[[int], Shape]]] = {
     "models, selected by wildcard": (10_000, lambda size: Shape(web(size, size // 50), select_by_wildcard)),
     "products of two models": (500, lambda size: Shape(web(2 * size, size))),
     "models in a chain, 50 a product": (2_000, lambda size: Shape(chain(size, size // 50))),
+    "models in a chain that carries PII, 20 a product": (10_000, chain_of_pii),
     "columns in a table": (1_000, lambda size: Shape(web(20, 1), wide_tables(size))),
     "Python tables": (500, lambda size: Shape(web(20, 1), python_tables(size))),
 }
