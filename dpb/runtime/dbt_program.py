@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -21,6 +22,10 @@ from dpb.runtime.reporting import TaskError
 
 # Left in the environment, these would have dbt build something other than the whole of the product.
 DBT_FLAGS_OF_OURS = ("EMPTY", "SAMPLE", "DEFER", "DEFER_STATE", "STATE", "FAVOR_STATE", "WRITE_JSON")
+DBT_HINTS = {
+    "dbt deps": "Packages are missing: run dbt deps.",
+    "No such option.*--event-time": "A backfill of an interval needs dbt 1.9 or later.",
+}
 PARSE_CACHES_KEPT = 16
 
 
@@ -29,8 +34,8 @@ class DbtExit(NamedTuple):
     last_lines: str
 
     def explained(self) -> str:
-        hint = "\nPackages are missing: run dbt deps." if "dbt deps" in self.last_lines else ""
-        return self.last_lines + hint
+        hints = [hint for sign, hint in DBT_HINTS.items() if re.search(sign, self.last_lines)]
+        return "\n".join([self.last_lines, *hints])
 
 
 def find_dbt(root: Path, executable: str) -> str:

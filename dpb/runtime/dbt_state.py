@@ -30,6 +30,7 @@ def write_dbt_state(
     folder.mkdir()
     statuses = dict.fromkeys(selection.chosen, "skipped") | dict.fromkeys(selection.left_out, "pass")
     blank = {"timing": [], "thread_id": "", "execution_time": 0, "adapter_response": {}}
+    blank |= dict.fromkeys(("message", "failures", "compiled", "compiled_code", "relation_name"))  # dbt 1.7.0
     results = [{"unique_id": node, "status": status, **blank} for node, status in statuses.items()]
     write_dbt_artifact(folder / "run_results.json", "run-results/v5", results=results, elapsed_time=0)
 
