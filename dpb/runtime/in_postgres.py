@@ -31,6 +31,16 @@ class PostgresSession(Session):
         return "".join(comment or "" for (comment,) in found)
 
 
+def with_psycopg_3(connection: Any) -> Any:
+    """On Airflow 3.0, and with older providers, the hook connects with psycopg2."""
+    import psycopg
+
+    if isinstance(connection, psycopg.Connection):
+        return connection
+    with closing(connection):
+        return psycopg.connect(connection.dsn, password=connection.info.password)
+
+
 class Postgres(Warehouse):
     tasks_at_once = 4
 
@@ -60,7 +70,7 @@ class Postgres(Warehouse):
     def from_hook(cls, hook: Any, log: Log) -> Self:
         if hook.conn_type != "postgres":
             raise TaskError(f"this DAG was generated for Postgres, but its connection is {hook.conn_type}")
-        return cls(hook.get_conn, log)
+        return cls(lambda: with_psycopg_3(hook.get_conn()), log)
 
     def connect(self) -> Any:
         connection = self.open_connection()
