@@ -9,10 +9,17 @@ import venv
 
 import pytest
 
+from tests.support.airflow_cluster import airflow_cluster
 from tests.support.repo import PROJECT, Repo
+
+pytestmark = pytest.mark.plain_dbt
 
 COMMIT = "git add -A && git -c user.name=Tess -c user.email=tess@example.com commit -qm work"
 BARE = {"PATH": "/usr/bin:/bin", "PYTHONPATH": ""}
+
+# Each with the libraries of its day, where later ones break it.
+OLDEST_DBT = ["dbt-core==1.7.0", "dbt-postgres==1.7.0", "dbt-duckdb==1.7.*", "protobuf<5"]
+OLDEST_AIRFLOW = ["apache-airflow[postgres]==3.0.0", "fastapi<0.117", "cadwyn<6", "pyjwt<2.11", "svcs<26"]
 
 
 def environment(folder, *requirements):
@@ -42,7 +49,7 @@ def shop(repo):
 
 def check_published(shop):
     assert shop.rows("select count(*), count(email) from customers_v1.customers") == [(6, 0)]
-    assert shop.rows("from marketing_v1.mailing_list")
+    assert shop.rows("select * from marketing_v1.mailing_list")
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -86,3 +93,45 @@ def test_the_pre_commit_hook_stops_a_commit_until_files_are_generated(shop, orig
     shop.call("sh", "-c", COMMIT)
     shutil.rmtree(shop.root / "dataproducts/marketing/tables")
     assert "Failed" in shop.call("sh", "-c", COMMIT, code=1).text
+
+
+@pytest.fixture(scope="module")
+def oldest_dbt(tmp_path_factory):
+    return environment(tmp_path_factory.mktemp("dbt"), *OLDEST_DBT) / "dbt"
+
+
+@pytest.fixture
+def oldest_airflow(tmp_path):
+    return environment(tmp_path / "env", *OLDEST_AIRFLOW)
+
+
+def test_the_example_runs_on_the_oldest_dbt(shop, oldest_dbt):
+    shop.dpb("init")
+    shop.write({"datapatchbay.yaml": f"warehouse: duckdb\ndbt: {{executable: {oldest_dbt}}}"})
+    assert "Running with dbt=1.7.0" in shop.dpb("run").err
+    check_published(shop)
+    interval = ["--event-time-start", "2025-01-01", "--event-time-end", "2025-01-02"]
+    assert "needs dbt 1.9" in shop.dpb("run", "customers", *interval, code=1).err
+
+
+def test_the_oldest_airflow_runs_the_example_and_says_what_needs_a_newer_one(
+    postgres, oldest_airflow, oldest_dbt, tmp_path, monkeypatch
+):
+    postgres.dpb("init")
+    profiles = {"shop": {"target": "dev", "outputs": {"dev": postgres.output}}}
+    settings = f"warehouse: postgres\ndbt: {{executable: {oldest_dbt}}}"
+    postgres.write({"profiles.yml": json.dumps(profiles), "datapatchbay.yaml": settings}).dpb("generate")
+
+    monkeypatch.setenv("PATH", f"{oldest_airflow}:{BARE['PATH']}")
+    metadata = f"postgresql+psycopg2://admin:admin@127.0.0.1:{postgres.port}/{postgres.name}_airflow"
+    with airflow_cluster(postgres, tmp_path / "cluster", database__sql_alchemy_conn=metadata) as cluster:
+        for producer in ("customers", "orders"):
+            assert (run := cluster.run(producer)).state == "success", cluster.log(run)
+        run = cluster.ended_runs("marketing", 1)[0]
+        assert (run.run_type, run.state) == ("asset_triggered", "success"), cluster.log(run)
+    check_published(postgres)
+
+    inputs = "inputs: [{source: clock, schedule: '@daily'}, {port: orders_v1}]"
+    postgres.write({"dataproducts/both/dataproduct.yaml": inputs}).dpb("generate")
+    process = postgres.start(oldest_airflow / "python", "generated/both.py", AIRFLOW_HOME=str(tmp_path))
+    assert "needs Airflow 3.4, and this is 3.0.0" in process.communicate()[1]

@@ -16,14 +16,7 @@ from dpb.spec.airflow_arguments import Callback
 from dpb.spec.settings import Settings
 from dpb.spec.shapes import Duration
 
-SDK_NAMES = (
-    "Asset",
-    "AssetAndTimeSchedule",
-    "AssetTriggeredTimetable",
-    "CronTriggerTimetable",
-    "DAG",
-    "TaskGroup",
-)
+SDK_NAMES = ("Asset", "DAG", "TaskGroup")
 
 
 class Tasks(NamedTuple):
@@ -136,18 +129,13 @@ def as_code(value: Any, settings: Settings) -> Any:
 
 
 def timetable(schedule: Schedule, prefix: str) -> Call | None:
-    cron = (
-        Call("CronTriggerTimetable", (schedule.cron,), {"timezone": schedule.timezone})
-        if schedule.cron
-        else None
-    )
+    when = {"cron": schedule.cron, "timezone": schedule.timezone}
     if not schedule.ports:
-        return cron
-    assets = Code(schedule.ports.written(lambda port: f"Asset({python(prefix + port)})"))
-    if cron:
-        return Call("AssetAndTimeSchedule", keywords={"timetable": cron, "assets": assets})
-    # Batched, so that several updates during one run lead to one more run, not one each.
-    return Call("AssetTriggeredTimetable", keywords={"assets": assets, "batch_asset_events": True})
+        return Call("on_cron", keywords=when) if schedule.cron else None
+    ports = Code(schedule.ports.written(lambda port: f"Asset({python(prefix + port)})"))
+    if schedule.cron:
+        return Call("on_cron_once_updated", keywords={**when, "ports": ports})
+    return Call("on_update", (ports,))
 
 
 def operator(plan: Plan, product: ProductPlan, task: Task) -> Call:

@@ -3,7 +3,8 @@
 from typing import Any
 
 from airflow.providers.docker.operators.docker import DockerOperator
-from airflow.sdk import Context, literal
+from airflow.sdk import Context
+from airflow.sdk.definitions.template import literal
 
 from dpb.runtime.container_operator import ContainerBuild
 from dpb.runtime.run import Deployment

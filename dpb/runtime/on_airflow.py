@@ -6,9 +6,9 @@ from difflib import get_close_matches
 from typing import Any
 
 from airflow.providers.common.compat.lineage.entities import Table
-from airflow.sdk import BaseHook, BaseOperator, Context, Param
-from airflow.sdk.exceptions import AirflowSkipException
+from airflow.sdk import BaseOperator, Context, Param
 
+from dpb.runtime.any_airflow import hook_of, skipping
 from dpb.runtime.options import CACHE_MODES, RUN_PARAMETERS, Options, run_options
 from dpb.runtime.reporting import TaskError
 from dpb.runtime.run import Deployment, Run, Step, perform, step_publish_outputs
@@ -69,7 +69,7 @@ def perform_on_airflow(
     if (warehouse := deployment.warehouse) and (
         step is not step_publish_outputs or deployment.addons.has_news
     ):
-        connection = warehouse.from_hook(BaseHook.get_hook(product["connection"]), log)
+        connection = warehouse.from_hook(hook_of(product["connection"]), log)
     # Two DAGs that build one product may have runs of the same name.
     is_inside_another = operator.dag_id != product["prefix"] + product["name"]
     run_id = f"{operator.dag_id}/" * is_inside_another + context["run_id"]
@@ -105,7 +105,7 @@ class PublishOutputsOperator(StepOperator):
 
     def execute(self, context: Context) -> None:
         if not super().execute(context):
-            raise AirflowSkipException("there is no new data to announce")
+            raise skipping("there is no new data to announce")
 
 
 def tables(deployment: Deployment, *names: str) -> list[Any]:

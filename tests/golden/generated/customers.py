@@ -10,7 +10,7 @@ The people who have an account with the shop.
 
 from datetime import timedelta
 
-from airflow.sdk import Asset, CronTriggerTimetable, DAG
+from airflow.sdk import Asset, DAG
 
 PRODUCT = {
     "name": "customers",
@@ -75,7 +75,7 @@ def define_dag():
         description="The people who have an account with the shop.",
         doc_md=__doc__,
         tags=["datapatchbay"],
-        schedule=CronTriggerTimetable("0 5 * * *", timezone="Europe/Amsterdam"),
+        schedule=on_cron(cron="0 5 * * *", timezone="Europe/Amsterdam"),
         catchup=False,
         max_active_runs=1,
         params=run_parameters(),

@@ -11,7 +11,7 @@ What each customer is worth, and whom to write to.
 
 from datetime import timedelta
 
-from airflow.sdk import Asset, AssetTriggeredTimetable, DAG
+from airflow.sdk import Asset, DAG
 
 PRODUCT = {
     "name": "marketing",
@@ -134,10 +134,7 @@ def define_dag():
         description="What each customer is worth, and whom to write to.",
         doc_md=__doc__,
         tags=["datapatchbay"],
-        schedule=AssetTriggeredTimetable(
-            assets=Asset("customers_v1") & Asset("orders_v1"),
-            batch_asset_events=True,
-        ),
+        schedule=on_update(Asset("customers_v1") & Asset("orders_v1")),
         catchup=False,
         max_active_runs=1,
         params=run_parameters(),

@@ -10,7 +10,7 @@ Orders in euros, and the exchange rates behind them.
 
 from datetime import timedelta
 
-from airflow.sdk import Asset, CronTriggerTimetable, DAG
+from airflow.sdk import Asset, DAG
 
 PRODUCT = {
     "name": "orders",
@@ -106,7 +106,7 @@ def define_dag():
         description="Orders in euros, and the exchange rates behind them.",
         doc_md=__doc__,
         tags=["datapatchbay"],
-        schedule=CronTriggerTimetable("0 5 * * *", timezone="Europe/Amsterdam"),
+        schedule=on_cron(cron="0 5 * * *", timezone="Europe/Amsterdam"),
         catchup=False,
         max_active_runs=1,
         params=run_parameters(),
