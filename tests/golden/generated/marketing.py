@@ -83,7 +83,7 @@ PRODUCT = {
                     "column": "customer_id",
                     "to": "customers_v1.customers",
                 },
-                {"name": "not_null_email", "rule": "not_null", "severity": "error", "column": "email"},
+                {"name": "not_null_email", "rule": "not_null", "severity": "warning", "column": "email"},
                 {
                     "name": "accepted_values_campaign",
                     "rule": "accepted_values",

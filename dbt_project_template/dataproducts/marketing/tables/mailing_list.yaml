@@ -12,7 +12,8 @@ columns:
       - relationships: customers_v1.customers
   - name: email  # PII, by the mark on raw_customers.email
     type: text
-    rules: [not_null]
+    rules:
+      - not_null: {severity: warning}  # in a copy that borrows customers_v1, it is masked
   - name: campaign
     type: text
     rules:
