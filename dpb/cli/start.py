@@ -178,6 +178,6 @@ def create(root: Path, files: dict[Path, bytes]) -> None:
                 "this file exists, and dpb overwrites nothing", Position(os.path.relpath(existing, root))
             )
     files = with_schemas(root, files)
-    apply(Changes(files, []))
+    apply(Changes(dict(files), []))
     for path in files:
         click.echo(f"wrote {os.path.relpath(path, root)}")

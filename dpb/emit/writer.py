@@ -16,13 +16,13 @@ STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 
 
 class Changes(NamedTuple):
-    write: dict[Path, bytes]
+    write: dict[Path, str | bytes]  # encoded one at a time, or every file would be in memory twice
     remove: list[Path]
     unchanged: int = 0
 
 
 def changes(root: Path, files: Mapping[Path, str], earlier: Iterable[Path]) -> Changes:
-    problems, write = Problems(), {}
+    problems, write = Problems(), dict[Path, str | bytes]()
     for folder in {
         above for parent in {path.parent for path in files} for above in (parent, *parent.parents)
     }:
@@ -36,7 +36,7 @@ def changes(root: Path, files: Mapping[Path, str], earlier: Iterable[Path]) -> C
             message = "dpb must write this file, but did not make the one that is there; move it away"
             problems.error(Position(os.path.relpath(path, root)), message)
         elif existing is None or existing.replace(b"\r\n", b"\n") != content:  # git may check out CRLF
-            write[path] = content
+            write[path] = text
     problems.stop_on_errors()
     remove = sorted(path for path in earlier if path not in files and is_ours(path))
     return Changes(write, remove, len(files) - len(write))
@@ -58,7 +58,7 @@ def apply(pending: Changes) -> None:
                 for path, content in pending.write.items():
                     make_folder(path.parent, undo)
                     undo.callback(quietly, beside(path, "new").unlink)
-                    beside(path, "new").write_bytes(content)
+                    beside(path, "new").write_bytes(content.encode() if isinstance(content, str) else content)
                 for path in replaced:
                     undo.callback(quietly, beside(path, "old").unlink)
                     beside(path, "old").write_bytes(path.read_bytes())
