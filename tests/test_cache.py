@@ -28,7 +28,8 @@ def python_product(repo):
             "datapatchbay.yaml": f"warehouse: {repo.warehouse}\ncache: true",
             PRODUCT: "outputs: {p_v1: {tables: t}}",
             TABLE: "build: {entrypoint: build.py:load, fingerprint: build.py:version, params: {n: 1}}",
-            "dataproducts/p/helper.py": "STEP = 1",
+            "dataproducts/p/helper.py": "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/..')\nfrom common import ZERO\nSTEP = ZERO + 1",
+            "dataproducts/common.py": "ZERO = 0",
             "dataproducts/p/build.py": """
                 import pathlib, helper
                 FEED = pathlib.Path(__file__).parents[2] / "feed"
@@ -49,6 +50,7 @@ def test_whatever_can_change_a_python_table_ends_its_cache(either):
     assert built(either) == set()
     for change in (
         lambda: either.edit("dataproducts/p/helper.py", "1", "2"),
+        lambda: either.edit("dataproducts/common.py", "0", "0 * 0"),
         lambda: either.edit(TABLE, "n: 1", "n: 5"),
         lambda: either.write({"feed": "10"}),
         lambda: either.write({TABLE: either.read(TABLE) + "\ncolumns: [{name: n, rules: [not_null]}]"}),
@@ -128,15 +130,21 @@ def dbt_products(repo):
 @pytest.mark.long
 def test_dbt_builds_only_what_changed_and_does_not_start_for_nothing(postgres):
     repo, ran = dbt_products(postgres), {"dbt", "news"}
+    repo.write({"dbt_project.yml": repo.read("dbt_project.yml") + "test-paths:\n  - tests\n  - checks\n"})
+    repo.write({"macros/any.sql": "{% macro any(name) %}{{ env_var(name) }}{% endmacro %}"})
     assert built(repo, "p") == {"t", "base", "a", "b", "c"} | ran
     assert built(repo, "p") == set()
     repo.edit("models/schema.yml", "not_null", "unique")
     assert built(repo, "p") == {"a", "b"} | ran
     repo.edit("models/d.sql", "1000", "100")
     assert built(repo, "p") == {"dbt"}
-    repo.rows("drop view analytics.b")
+    assert built(repo, "p", AIRFLOW_CTX_TRY_NUMBER="2") == set()
+    repo.write({"checks/never.sql": "select * from {{ ref('a') }}"})
+    assert built(repo, "p", code=1) == {"a", "dbt"}
+    repo.edit("checks/never.sql", "}}", "}} where false")
+    repo.rows("drop view if exists analytics.b")
     repo.write({"models/c.sql": "select 1 as n, count(*) from pg_class, {{ source('p', 't') }}"})
-    assert built(repo, "p") == {"b", "c"} | ran
+    assert built(repo, "p") == {"a", "b", "c"} | ran
     assert built(repo, "p") == {"c"} | ran
     assert built(repo, "p", "--cache-mode", "ignore_fresh_input") == set()
 
@@ -200,6 +208,10 @@ KNOWN = '"db"."main"."a"'
         (f"select * from {KNOWN} join (raw.x join raw.y using (id)) using (id)", "raw.x"),
         (f"select coalesce((select max(n) from limits), 0) from {KNOWN}", "limits"),
         (f"select * from {KNOWN} where id in (table banned)", "banned"),
+        (f"with u as ((select 1 from {KNOWN}) union all select id from raw.y) select * from u", "raw.y"),
+        ("with orders as (select * from orders) select * from orders", "orders"),
+        ("with recursive r (n) as (select 1 union select n + 1 from r) select * from r", None),
+        ("select get_current_time()", "get_current_time"),
         ("from 'data/*.csv'", "'data/*.csv'"),
         ("select * from read_parquet('x')", "read_parquet"),
         ("select CURRENT_DATE", "CURRENT_DATE"),

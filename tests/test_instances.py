@@ -9,6 +9,7 @@ import time
 import pytest
 
 from dpb.spec.instances import plain_user_name
+from tests.support.repo import Repo
 
 ROOT, PRODUCT = "datapatchbay.yaml", "dataproducts/p/dataproduct.yaml"
 INSTANCES = """
@@ -274,3 +275,11 @@ def test_prune_lists_first_drops_only_its_own_and_never_cascades(either):
     assert either.views("q_private") == ["notes"]
     assert either.rows("select * from p_v2.t") == [(1,)]
     either.dpb("run")
+
+
+def test_neither_another_instance_nor_another_repo_touches_a_product(small):
+    small.edit(ROOT, "  prod:", "  prod:\n  test:")
+    small.dpb("run", "--instance", "prod")
+    assert "the instance prod builds it here" in small.dpb("run", "--instance", "test", code=1).err
+    other = Repo(small.root.with_name("other")).without_dbt({})
+    assert "nothing to prune" in other.dpb("prune", "--yes").err

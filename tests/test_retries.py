@@ -71,3 +71,48 @@ def test_a_retry_keeps_nothing_from_other_code_or_another_run(chain):
     chain.edit("models/schema.yml", "[not_null]", "[{accepted_values: {arguments: {values: [7]}}}]")
     assert {"staged", "other", "last"} - attempt(chain, code=1).keys() == {"staged"}
     assert "staged" in attempt(chain, code=1, run="r2")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {
+            "models/marks.yml": "models: [{name: staged, columns: [{name: email, config: {meta: {pii: true}}}]}]"
+        },
+        {"macros/pick.sql": "{% macro pick() %}phone{% endmacro %}"},
+        {"dbt_project.yml": "name: shop\nprofile: shop\non-run-end: select nope"},
+    ],
+    ids=["a new mark", "an edited macro", "a failing hook"],
+)
+def test_a_failure_that_is_no_nodes_is_met_again(repo, change):
+    repo.with_dbt(
+        {
+            "models/staged.sql": "select 'a@example.com' as email, '555' as phone",
+            "macros/pick.sql": "{% macro pick() %}email{% endmacro %}",
+            "models/people.sql": "select {{ pick() }} as contact from {{ ref('staged') }}",
+            "dataproducts/p/dataproduct.yaml": "retries: 1\nretry_delay: 0s\ndbt: {select: +people}\noutputs: {p_v1: {tables: people}}",
+            "dataproducts/p/tables/staged.yaml": "columns: [{name: phone, pii: true}]",
+        }
+    ).dpb("generate", "--orchestrator", "local")
+    assert repo.write(change).script("p", code=1).err.count("build_dbt failed") == 2
+    assert repo.views("p_v1") == []
+
+
+def test_a_retry_publishes_no_row_that_came_after_its_test(repo):
+    repo.rows(
+        "create schema raw; create table raw.a as select 1 as id; create table raw.b as select null::int as id"
+    )
+    tests = ", ".join(f"{{name: {name}, columns: [{{name: id, data_tests: [not_null]}}]}}" for name in "tuv")
+    repo.with_dbt(
+        {
+            "models/v.sql": "{{ config(materialized='view') }} select * from {{ source('raw', 'a') }}",
+            "models/t.sql": "select * from {{ source('raw', 'b') }}",
+            "models/u.sql": "select 1 as id",
+            "models/schema.yml": f"sources: [{{name: raw, tables: [{{name: a}}, {{name: b}}]}}]\nmodels: [{tests}]",
+            "dataproducts/p/dataproduct.yaml": "dbt: {select: [t, u, v]}\noutputs: {p_v1: {tables: [t, u, v]}}",
+        }
+    ).dpb("generate", "--orchestrator", "local")
+    attempt(repo, code=1)
+    repo.rows("update raw.b set id = 1; insert into raw.a values (null); insert into u values (null)")
+    again = attempt(repo, code=1)
+    assert (again["not_null_v_id"], again["u"], again["not_null_t_id"]) == ("fail", "success", "pass")

@@ -42,8 +42,7 @@ def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, opt
     for product in (plan.products[name] for name in names):
         wanted.update(product.upstream if upstream or product.spec.settings.upstream == "inline" else ())
     levels = [plan.products[name].spec.settings for name in sorted(wanted)]
-    for settings in levels:
-        os.environ[connection_variable(settings.connection)] = connection_url(workspace, settings) or ""
+    urls = {name: connection_url(workspace, plan.products[name].spec.settings) for name in wanted}
     warehouse = warehouse_kind(workspace, levels)
     if warehouse != plan.project.settings.warehouse:
         workspace.override(warehouse=warehouse)
@@ -58,6 +57,7 @@ def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, opt
 
     failed: set[str] = set()
     for product in (product for name, product in plan.products.items() if name in wanted):
+        os.environ[connection_variable(product.spec.settings.connection)] = urls[product.name] or ""
         if blockers := sorted({one.port.product for one in product.inputs.values() if one.wait} & failed):
             click.echo(f"{product.name}: skipped, since {' and '.join(blockers)} did not pass")
             failed.add(product.name)

@@ -18,6 +18,7 @@ def differ_in_dbt_files(project: Project) -> bool:
     levels = [*project.instances.values()]
     levels += [one for product in project.products.values() for one in product.file.instances.values()]
     return any(
-        one.lines.keys() & {"severity", "commit"} or one.dbt.lines.keys() & {"select", "exclude", "external"}
+        one.lines.keys() & {"severity", "commit", "warehouse"}
+        or one.dbt.lines.keys() & {"select", "exclude", "external", "vars"}
         for one in levels
     )

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from dpb.errors import Position, Problems, did_you_mean
 from dpb.plan.model import ProductPlan, Table
-from dpb.plan.templated import check_templates
+from dpb.plan.templated import check_templates, texts_in
+from dpb.runtime.templated import SECRET_WORDS
 from dpb.spec.entrypoints import find_function, read_definitions
 from dpb.spec.files import Build
 from dpb.spec.project import Project
@@ -62,6 +63,9 @@ def check_dbt_settings(settings: Settings, problems: Problems) -> None:
         problems.error(
             dbt.artifacts.at, "this password would be in a generated file; give it in the environment"
         )
+    for value in (one for one in dbt.templated_vars.values() if not isinstance(one, str)):
+        for text in filter(SECRET_WORDS.search, texts_in(value)):
+            problems.error(text.at, "this secret would be on dbt's command line; make it a var of its own")
     for name in dbt.templated_vars.keys() & dbt.vars.keys():
         problems.error(dbt.line_of("templated_vars"), f"{name} is under vars too; keep one")
 

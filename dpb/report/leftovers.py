@@ -1,13 +1,17 @@
 """What dpb made in the warehouse for ports, products and instances that are gone."""
 
 import json
+import subprocess
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from dpb.emit.sql import own_statement
 from dpb.plan.model import Plan
 from dpb.plan.names import dpb_schema, private_schema
+from dpb.runtime.digests import digest_of
 from dpb.runtime.warehouse import Session
+from dpb.spec.project import Project
 
 RECORDS = ("_dpb_views", "_dpb_publisher", "_dpb_builds")  # the last bears the label, so it goes last
 
@@ -65,20 +69,33 @@ def why_gone(plan: Plan, label: dict[str, Any], everything: bool) -> str | None:
     project = plan.project
     if label["project"] != (plan.manifest.project_name or None):  # another repo's
         return None
+    is_known = (
+        label["project"]
+        or label["origin"] == digest_of(project.root)
+        or was_committed(project, label["product"])
+    )
     if label["prefix"] == project.instance.prefix:
-        return "--all" if everything else "the product is gone"
+        return ("--all" if everything else "the product is gone") if is_known else None
     in_use = {"", *(project.cascade.under(name).settings.prefix for name in (None, *project.instances))}
-    if label["instance"] not in (None, *project.instances) and label["prefix"] not in in_use:
+    if label["instance"] not in (None, *project.instances) and label["prefix"] not in in_use and is_known:
         return f"the instance {label['instance']} is gone"
     return None
+
+
+def was_committed(project: Project, product: str) -> bool:
+    """A repo with no dbt project has no name, so its history must show that a product was its own."""
+    command = ["git", "log", "-1", "--format=%h", "--", f"{project.settings.products_dir}/{product}"]
+    with suppress(OSError):
+        return bool(subprocess.run(command, cwd=project.root, capture_output=True, check=False).stdout)
+    return False
 
 
 def whole_product(session: Session, name: str, reason: str, published: list[Relation]) -> Leftover:
     home, private = dpb_schema(name), private_schema(name)
     builds = session.relation(home, "_dpb_builds")
-    built = set(session.rows(f"select schema_name, identifier from {builds} where dbt_schema is null"))
+    built = {table for (table,) in session.rows(f"select table_name from {builds} where dbt_schema is null")}
     groups = [in_order(published, name)]
-    groups += [[one] for one in relations_in(session, private) if one[1:] in built]
+    groups += [[one] for one in relations_in(session, private) if one.name in built]
     groups += [[Relation("table", home, table) for table in RECORDS]]
     return Leftover(
         name,

@@ -34,7 +34,10 @@ def read_status(session: Session, home: str, product: ProductSpec, port: str, ou
     if not session.has_schema(home):
         return status
     builds, views = session.relation(home, "_dpb_builds"), session.relation(home, "_dpb_views")
-    unpassed = session.rows(f"select table_name from {builds} where state <> 'passed' order by 1")
+    newest = f"select run_id from {builds} order by updated_at desc limit 1"
+    unpassed = session.rows(
+        f"select table_name from {builds} where state <> 'passed' and run_id = ({newest}) order by 1"
+    )
     status["unpassed_tables"] = [table for (table,) in unpassed]
     times = "extract(epoch from published_at), extract(epoch from current_timestamp)"
     rows = session.rows(f"select port, view_name, row_count, warnings, {times} from {views} order by 2")
@@ -68,6 +71,8 @@ def status_text(ports: list[PortStatus]) -> list[str]:
         when = (
             f"{port['published_at'][:16].replace('T', ' ')} UTC, {age_text(port['age_seconds'])}"
             if port["published_at"]
+            else "-"
+            if "error" in port
             else "never"
         )
         count = "-" if port["rows"] is None else f"{port['rows']:,}"

@@ -91,20 +91,12 @@ def record_dbt_build(
             builds[node] = dbt_build(build.manifest.nodes[node], build.manifest.target["schema"])
             builds[node]["warnings"] = {run.task: warnings.get(node, [])}
             count_rows(session, run, builds[node], reports[node])
-        is_wanted = resume.wants_receipts(bool(failure))
-        receipts = resume.receipts(build, builds, session) if is_wanted else {}
+        receipts = resume.receipts(build, builds, failure, session)
         for node, made in builds.items():
-            marks = (
-                pii_marks(build.manifest.nodes[node]["columns"].values())
-                if node in build.manifest.nodes
-                else {}
-            )
-            made |= {"receipt": receipts.get(node), "dbt_marks": marks}
-        label_records(
-            session,
-            run,
-            {names[node]: f"{one['schema']}.{one['identifier']}" for node, one in builds.items()},
-        )
+            columns = build.manifest.nodes.get(node, {}).get("columns", {})
+            made |= {"receipt": receipts.get(node), "dbt_marks": pii_marks(columns.values())}
+        places = {names[node]: f"{one['schema']}.{one['identifier']}" for node, one in builds.items()}
+        label_records(session, run, places)
 
     record_builds(
         session,

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from dpb.runtime.digests import digest_of
 from dpb.runtime.product import Location
 from dpb.runtime.quoting import sql_text
 from dpb.runtime.reporting import TaskError, first_line
@@ -40,10 +41,20 @@ def label_records(session: Session, run: Run, dbt_tables: Mapping[str, str]) -> 
     """Say whose records these are, and where dbt builds for them, in a comment that every role can read."""
     product, home = run.product, run.product["dpb_schema"]
     old = json.loads(session.comment(home, "_dpb_builds") or "{}")
-    label: dict[str, Any] = {key: product.get(key) for key in ("project", "instance", "prefix")}
+    label: dict[str, Any] = {key: product.get(key) or old.get(key) for key in ("project", "instance")}
     ours = {table for spec in product["tasks"].values() if "nodes" in spec for table in spec["tables"]}
     places = {table: place for table, place in old.get("dbt_tables", {}).items() if table in ours}
-    label |= {"product": product["name"], "dbt_tables": places | dict(dbt_tables)}
+    label |= {
+        "prefix": product["prefix"],
+        "product": product["name"],
+        "dbt_tables": places | dict(dbt_tables),
+    }
+    label["origin"] = digest_of(run.root)
+    if old.get("instance") and label["instance"] not in (None, old["instance"]) and not run.options.take_over:
+        raise TaskError(
+            f"this run may not touch {product['name']}: the instance {old['instance']} builds it here. Give "
+            f"{label['instance']} a prefix or a database of its own; if it is a new name, use take_over."
+        )
     if label != old:
         session.rows(
             f"comment on table {session.relation(home, '_dpb_builds')} is {sql_text(json.dumps(label))}"

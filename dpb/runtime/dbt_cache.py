@@ -15,8 +15,10 @@ from dpb.runtime.reporting import TaskError, listed
 from dpb.runtime.stamps import table_signature
 from dpb.runtime.warehouse import Session
 
+JINJA_CODE = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
 LOOKING_JINJA = re.compile(
-    r"\b(run_query|statement|run_started_at|invocation_id|get_relations?\w*|now|today)\b\s*[(.}|]"
+    r"\b(?:run_started_at|invocation_id|random)\b"
+    r"|\b(?:run_query|statement|execute|get_relations?\w*|now|utcnow|today)(?=\s*\()"
 )
 WRITING_SQL = re.compile(r"(?i)\b(insert|update|delete|merge|copy|call|truncate)\b")
 
@@ -68,15 +70,8 @@ class DbtCache(Resume):
             return table_signature(session, self.run, session.relation(build["schema"], build["identifier"]))
         place = ", ".join(map(sql_text, (session.database, build["schema"], build["identifier"])))
         sql = "select md5(view_definition) from information_schema.views"
-        return next(
-            (
-                definition
-                for (definition,) in session.rows(
-                    f"{sql} where (table_catalog, table_schema, table_name) = ({place})"
-                )
-            ),
-            None,
-        )
+        found = session.rows(f"{sql} where (table_catalog, table_schema, table_name) = ({place})")
+        return found[0][0] if found else None
 
     def outside_input(self, node: str, code: DbtCode, build: DbtBuild) -> str | None:
         """Why its rows, or its tests' verdicts, may change though nothing that dpb sees does."""
@@ -95,8 +90,8 @@ class DbtCache(Resume):
         ]
         for part in (code.nodes[key] for key in code.parts(node)):
             texts = [part.get("raw_code") or "", *self.macros_of(part, build)]
-            if found := LOOKING_JINJA.search("\n".join(texts)):
-                return f"{part['name']} uses {found[1]}"
+            if found := LOOKING_JINJA.search("\n".join(JINJA_CODE.findall("\n".join(texts)))):
+                return f"{part['name']} uses {found[0]}"
             if hooks and part["unique_id"] == node and WRITING_SQL.search("\n".join(hooks + texts[1:])):
                 return "it has a hook that writes"
             if found_read := outside_read(part.get("compiled_code") or "", set(filter(None, known))):

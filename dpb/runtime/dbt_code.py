@@ -40,39 +40,33 @@ def dbt_folders(manifest: DbtManifest) -> list[str]:
     return sorted({*USUAL_DBT_FOLDERS, *(re.sub(r"^((\.\./)*/?[^/]*).*", r"\1", path) for path in paths)})
 
 
-def dbt_packages(project: Path) -> list[Path]:
-    settings = read_if_parsed(str(project / "dbt_project.yml"))
-    given = re.search(rb"""(?m)^packages-install-path: *["']?([^"'#\s][^"'#\r\n]*?)["'\s]*(#|$)""", settings)
-    return [
-        one.resolve() for one in (project / (os.fsdecode(given[1]) if given else "dbt_packages")).glob("*")
-    ]
+def configured_paths(project: Path, key: str) -> list[str]:
+    """From dbt_project.yml, for the keys that match. A word too many costs nothing: it is no folder."""
+    settings = read_if_parsed(str(project / "dbt_project.yml")).decode(errors="replace")
+    values = re.findall(rf"(?m)^{key}:(.*(?:\n[\s#\]-].*)*)", settings)
+    words = re.findall(r""""([^"]+)"|'([^']+)'|([\w./][\w./-]*)""", re.sub(r"#.*", "", "\n".join(values)))
+    return ["".join(word) for word in words]
+
+
+def profiles_files(root: Path, project: Path, settings: DbtSettings) -> list[Path]:
+    """All that dbt might pick."""
+    if settings["profiles_dir"]:
+        return [root / Path(settings["profiles_dir"]).expanduser() / "profiles.yml"]
+    homes = [os.environ.get(f"{engine}_PROFILES_DIR", ".") for engine in ("DBT", "DBT_ENGINE")]
+    return [project / Path(home).expanduser() / "profiles.yml" for home in (*homes, ".", "~/.dbt")]
 
 
 def read_dbt_files(root: Path, settings: DbtSettings, folders: list[str]) -> DbtFiles:
     project = (root / settings["project_dir"]).resolve()
-    homes = [os.environ.get(f"{engine}_PROFILES_DIR", ".") for engine in ("DBT", "DBT_ENGINE")] + [
-        ".",
-        "~/.dbt",
-    ]
-    profiles = (
-        [root / Path(settings["profiles_dir"]).expanduser()]
-        if settings["profiles_dir"]
-        else [project / Path(one).expanduser() for one in homes]
-    )
-    shared = [str(project / name) for name in DBT_SETTINGS_FILES] + [
-        f"{home}/profiles.yml" for home in profiles
-    ]
-    packages = dbt_packages(project)
-    shared += sorted(f"{package}/dbt_project.yml" for package in packages)
-    # A local package may hold this project, and its own leavings.
-    skipped = {
-        str(project),
-        *(f"{top}/{name}" for top in (project, *packages) for name in ("target", "logs")),
-    }
-    paths = sorted(files_below([*(project / folder for folder in folders), *packages], skipped))
+    installed = (configured_paths(project, "packages-install-path") or ["dbt_packages"])[0]
+    tops = [project, *sorted(package.resolve() for package in (project / installed).glob("*"))]
+    shared = [str(top / name) for top in tops for name in DBT_SETTINGS_FILES]
+    shared += map(str, profiles_files(root, project, settings))
+    watched = {top / one for top in tops for one in (*folders, *configured_paths(top, r"[a-z]+-paths"))}
+    paths = sorted(files_below(watched, {str(project / name) for name in ("target", "logs", installed)}))
 
     contents = {path: read_if_parsed(path) for path in [*shared, *paths]}
-    environment = environment_read(contents.values())
+    environment = environment_read(text for path, text in contents.items() if not path.endswith(".py"))
     installation = dbt_installation(find_dbt(root, settings["executable"]))
     common = digest_of([contents[path] for path in shared], environment, settings, installation)
     counted = [path for path in paths if contents[path] or path.lower().endswith(".csv")]

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dpb.runtime.dbt_drift import DbtNodes
+from dpb.runtime.dbt_drift import DbtNodes, dbt_drift
 from dpb.runtime.dbt_program import DbtExit, call_dbt, parse_cache_folder
 from dpb.runtime.dbt_state import DbtSelection, write_dbt_state
 from dpb.runtime.product import DbtSettings, DbtSpec, Location
@@ -22,6 +22,9 @@ class DbtManifest(NamedTuple):
     macros: DbtNodes
     project: str
     target: Mapping[str, str]
+
+    def drift_from(self, spec: DbtSpec) -> list[str]:
+        return list(dbt_drift(spec, {**self.nodes, **self.macros}))
 
 
 class DbtBuild(NamedTuple):

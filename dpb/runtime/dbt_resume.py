@@ -1,21 +1,21 @@
 """Which tables a retry of `build_dbt` keeps: those that were built and passed in this run, with this code."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from graphlib import TopologicalSorter
 from typing import Any
 
 from dpb.runtime.builds import Build, read_builds
 from dpb.runtime.dbt_code import DbtCode, DbtFiles, dbt_folders, read_dbt_files
 from dpb.runtime.dbt_commands import DbtBuild, DbtCommands, DbtManifest
-from dpb.runtime.dbt_drift import dbt_ancestry, dbt_drift
+from dpb.runtime.dbt_drift import dbt_ancestry
 from dpb.runtime.dbt_state import DbtSelection, whole_selection
 from dpb.runtime.dbt_verdict import is_failure
 from dpb.runtime.digests import digest_of
 from dpb.runtime.stamps import data_stamp, table_signature
 from dpb.runtime.warehouse import Session
 
-MOST_ROWS_WATCHED = 5_000_000  # of a source, which is read whole to learn if it was mended
+MOST_ROWS_WATCHED = 5_000_000  # of a table that is read whole, to learn if it has changed since
 
 
 class Resume:
@@ -28,7 +28,7 @@ class Resume:
             node: data_stamp(session, name, dbt.inputs, builds)
             for node, name in self.spec.get("links", {}).items()
         }
-        self.mended: dict[str, bool] = {}
+        self.changed: dict[str, bool] = {}
         self.builds = {node: builds[table] for table, node in self.spec["tables"].items() if table in builds}
         self.kept = {
             node: build for node, build in self.builds.items() if self.may_keep(node, build, session)
@@ -40,10 +40,10 @@ class Resume:
         is_retry = build["run_id"] == self.run.id and build["checks_passed"] == -1
         if not is_retry or not build["receipt"]:
             return False
-        for source, signature in build["receipt"]["watched"].items():
-            if source not in self.mended:
-                self.mended[source] = table_signature(session, self.run, source) != signature
-            if self.mended[source]:
+        for relation, signature in build["receipt"]["watched"].items():
+            if relation not in self.changed:
+                self.changed[relation] = table_signature(session, self.run, relation) != signature
+            if self.changed[relation]:
                 return False
         try:
             return bool(session.columns(session.relation(build["schema"], build["identifier"])))
@@ -63,7 +63,7 @@ class Resume:
             code = self.code_of(self.manifest, files)
             codes = {node: self.code_digest(code, node) for node in self.kept if node in code.nodes}
             self.has_loose_tests = bool(code.tests[""])
-            if any(dbt_drift(self.spec, self.manifest.nodes)):
+            if self.manifest.drift_from(self.spec):
                 codes = {}
 
         stamps, kept = dict(self.stamps), {}
@@ -85,14 +85,27 @@ class Resume:
         whole = whole_selection(self.spec)
         if not self.kept:
             return whole
-        if len(self.kept) == len(self.spec["tables"]) and not self.has_loose_tests:
+        receipts = (build["receipt"] for build in self.kept.values())
+        again = sorted({test for one in receipts if one["shows_outside"] for test in one["tests"]})
+        if len(self.kept) == len(self.spec["tables"]) and not self.has_loose_tests and not again:
             return None
         # Eagerly, dbt runs each test that touches a table that it builds, a test on a kept one too.
         settled = {*self.kept, *self.earlier_verdicts()}
-        return DbtSelection([one for one in whole.chosen if one not in settled], whole.left_out, "eager")
+        return DbtSelection(
+            [one for one in whole.chosen if one not in settled] + again, whole.left_out, "eager"
+        )
 
-    def receipts(self, build: DbtBuild, builds: Mapping[str, Build], session: Session) -> dict[str, Any]:
+    def receipts(
+        self, build: DbtBuild, builds: Mapping[str, Build], failure: str | None, session: Session
+    ) -> dict[str, Any]:
         """For those of `builds`, by node, that passed all their tests."""
+        failed = [key for key, result in build.results.items() if is_failure(result)]
+        # The next try would not meet a failure again, unless it belongs to a node that it runs.
+        is_of_nodes = failed and not any(key.startswith("operation.") for key in failed)
+        if not self.wants_receipts(bool(failure)) or (
+            failure and (not is_of_nodes or build.manifest.drift_from(self.spec))
+        ):
+            return {}
         files = self.read_files(dbt_folders(build.manifest))
         if files.changed_at > self.started:  # so dbt may have read something else
             return {}
@@ -100,23 +113,32 @@ class Resume:
         unpassed = {
             key for key, one in build.results.items() if one["status"] not in ("success", "pass", "warn")
         }
-        above_failures = dbt_ancestry(code.nodes, (key for key in unpassed if is_failure(build.results[key])))
+        above_failures = dbt_ancestry(code.nodes, failed)
         watched = self.watch([one for one in above_failures if one not in self.stamps], code, session)
         stamps = self.stamps | {node: one["build_id"] for node, one in builds.items()}
 
         verdicts = self.earlier_verdicts() | {key: one["failures"] or 0 for key, one in build.results.items()}
 
+        ports = self.run.product["tasks"].get("apply_access", {}).get("ports", ())
+        published = {self.spec["tables"].get(view["table"]) for port in ports for view in port["views"]}
+
         receipts, whole = {}, self.whole_digest(files)
         for node in builds:
             tests, reads = code.tests[node], code.reads(node)
-            if unpassed.isdisjoint(tests) and (node in self.kept or build.results.keys() >= set(tests)):
+            unrun = [test for test in tests if test not in verdicts and test.startswith("test.")]
+            if unpassed.isdisjoint(tests) and not unrun:
+                is_shown = bool(failure) and node in published
+                own = is_shown and builds[node]["materialized"] != "view"
+                place = session.relation(builds[node]["schema"], builds[node]["identifier"])
                 receipts[node] = {
                     "folders": files.folders,
                     "files": whole,
                     "code": self.code_digest(code, node),
                     "inputs": {one: stamps.get(one) for one in reads if one in stamps or one in code.tables},
-                    "watched": dict(watched[one] for one in reads if one in watched),
-                    "tests": {test: verdicts.get(test) for test in tests},
+                    "watched": dict(watched[one] for one in reads if one in watched)
+                    | (self.signed([place], session) if own else {}),
+                    "shows_outside": is_shown and self.is_view_of_outside(node, code),
+                    "tests": {test: verdicts[test] for test in tests if test in verdicts},
                     "has_loose_tests": bool(code.tests[""]),
                 } | self.more_of_receipt(node, builds[node], code, build, session)
         return receipts
@@ -135,12 +157,27 @@ class Resume:
 
     def watch(self, nodes: Collection[str], code: DbtCode, session: Session) -> dict[str, tuple[str, str]]:
         """Someone may mend a source's rows before the retry, which must then start from there."""
-        watched = {}
-        for node in nodes:
-            relation = node.startswith("source.") and code.nodes[node].get("relation_name")
-            if relation and (signature := table_signature(session, self.run, relation, MOST_ROWS_WATCHED)):
-                watched[node] = (relation, signature)
-        return watched
+        relations = {
+            node: code.nodes[node].get("relation_name") for node in nodes if node.startswith("source.")
+        }
+        signed = self.signed(filter(None, relations.values()), session)
+        return {
+            node: (relation, signed[relation]) for node, relation in relations.items() if relation in signed
+        }
+
+    def signed(self, relations: Iterable[str], session: Session) -> dict[str, str]:
+        found = {one: table_signature(session, self.run, one, MOST_ROWS_WATCHED) for one in relations}
+        return {relation: signature for relation, signature in found.items() if signature}
+
+    def is_view_of_outside(self, node: str, code: DbtCode) -> bool:
+        """Its rows change with no build, so its tests must run again before it is published."""
+        found = [node]
+        for one in found:  # which grows
+            if one in code.tables and code.nodes[one]["config"]["materialized"] == "view":
+                if not (reads := code.reads(one)):
+                    return True
+                found += set(reads).difference(found)
+        return any(one not in code.tables and one not in self.stamps for one in found)
 
     def read_files(self, folders: list[str]) -> DbtFiles:
         return read_dbt_files(self.run.root, self.dbt.settings, folders)

@@ -11,7 +11,10 @@ DBT_SETTINGS_FILES = (
 )
 PARSED_SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".md", ".jinja", ".jinja2", ".j2", ".dbtignore")
 ENV_VAR_CALL = re.compile(rb"""\benv_var\s*\(\s*(?:\\?["']+(\w+)\\?["']+\s*[,)])?""")
-SHELL_STATE = ("_", "PWD", "OLDPWD", "SHLVL", "DPB_CACHE_DIR")
+# What differs from one shell, worker or try to the next.
+PASSING_VARIABLE = re.compile(
+    r"_|(OLD)?PWD|SHLVL|HOSTNAME|TMPDIR|DPB_CACHE_DIR|_?AIRFLOW_(CTX|_REEXECUTED|PARSING)\w*|(DAGSTER|KUBERNETES)_\w*"
+)
 
 
 def read_if_parsed(path: str) -> bytes:
@@ -28,7 +31,7 @@ def environment_read(contents: Iterable[bytes]) -> dict[str, str]:
     return {
         name: value
         for name, value in os.environ.items()
-        if name in names or name.startswith("DBT_") or ("" in names and name not in SHELL_STATE)
+        if name in names or name.startswith("DBT_") or ("" in names and not PASSING_VARIABLE.fullmatch(name))
     }
 
 

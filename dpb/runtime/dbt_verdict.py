@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from dpb.runtime.dbt_commands import DbtBuild
-from dpb.runtime.dbt_drift import DbtNodes, dbt_drift, dbt_parents, tests_left_out
+from dpb.runtime.dbt_drift import DbtNodes, dbt_parents, tests_left_out
 from dpb.runtime.product import DbtSpec
 from dpb.runtime.reporting import counted
 
@@ -34,7 +34,7 @@ def dbt_failure(spec: DbtSpec, build: DbtBuild, kept: Collection[str]) -> str | 
         lines = ["dbt left out these tables:", *unbuilt]
     elif untested := list(tests_left_out(spec, nodes, done)):
         lines = ["these tests did not run; if they are new, run dpb generate:", *untested]
-    if drift := list(dbt_drift(spec, nodes)):
+    if drift := build.manifest.drift_from(spec):
         lines = ["the dbt project has changed; run dpb generate:", *drift, *lines]
     return "\n  ".join(lines) or None
 

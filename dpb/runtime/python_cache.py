@@ -3,6 +3,7 @@
 import inspect
 import os
 import re
+import sys
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -20,6 +21,7 @@ from dpb.runtime.user_code import user_function
 from dpb.runtime.warehouse import Session
 
 ENVIRON_READ = re.compile(r"""\b(?:getenv|environ|environ\.get)\s*[(\[]\s*["'](\w+)""")
+CLOCK_READ = re.compile(r"\b(?:today|now|utcnow)\(")
 
 
 class PythonCache:
@@ -65,7 +67,10 @@ class PythonCache:
             return "this run asks for it"
         if not last or not last["receipt"] or last["state"] != "passed":
             return "no earlier build has passed"
-        if last["receipt"]["code"] != self.receipt["code"]:
+        imported = last["receipt"]["imported"].items()
+        if last["receipt"]["code"] != self.receipt["code"] or any(
+            file_digest(self.run.root / path) != then for path, then in imported
+        ):
             return "its code, params or rules have changed"
         if last["receipt"]["inputs"] != self.receipt["inputs"] or not all(self.receipt["inputs"].values()):
             return "what it reads has changed"
@@ -74,7 +79,25 @@ class PythonCache:
         return None
 
     def finished(self, session: Session) -> dict[str, Any]:
-        return self.receipt | {"signature": table_signature(session, self.run, self.relation)}
+        files = (
+            Path(file)
+            for module in list(sys.modules.values())
+            if (file := getattr(module, "__dict__", {}).get("__file__"))
+        )
+        ours = [
+            path
+            for path in map(Path.resolve, files)
+            if path.is_relative_to(self.run.root) and "site-packages" not in path.parts
+        ]
+        imported = {
+            os.path.relpath(path, self.run.root): file_digest(path)
+            for path in ours
+            if path != Path(self.run.deployment.file).resolve()
+        }
+        return self.receipt | {
+            "imported": imported,
+            "signature": table_signature(session, self.run, self.relation),
+        }
 
     def code_digest(self) -> str:
         """Of every file beside the function and in the product's folder, and of what their text asks for."""
@@ -86,6 +109,7 @@ class PythonCache:
             {os.path.relpath(path, run.root): file_digest(path) for path in paths},
             {name: os.environ.get(name) for name in ENVIRON_READ.findall(text)},
             [run.id if "run_id" in text else None, run.logical_date if "logical_date" in text else None],
+            run.id if CLOCK_READ.search(text) and "fingerprint" not in self.spec else None,
             [self.spec, run.product["inputs"], run.product.get("instance")],
             {name: sql for name, sql in run.sql.items() if name.startswith(f"{table}: ")},
         )

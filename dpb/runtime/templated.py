@@ -13,7 +13,7 @@ from dpb.runtime.user_code import user_module
 
 TEMPLATE_NAMES = ("ds", "logical_date", "data_interval_start", "data_interval_end", "run_id", "env_var")
 # A template that fetches something so named is kept off command lines.
-SECRET_WORDS = re.compile(r"(?i)\bconn\b|\b(env_var|var)\b[^}]*(passw|secret|token|_key\b)")
+SECRET_WORDS = re.compile(r"(?i)\bconn\b|\b(env_var|var)\b[^}]*(pass|pwd|secret|token|key|dsn|credential)")
 
 
 def render_params(spec: BuildSpec, run: Run) -> BuildSpec:
