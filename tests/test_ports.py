@@ -137,3 +137,18 @@ def test_records_of_a_newer_format_are_left_alone(crm):
     crm.dpb("run")
     crm.rows("update crm_dpb._dpb_builds set format_version = 99")
     assert "written by a newer dpb" in crm.dpb("run", code=1).err
+
+
+def test_a_repeated_column_is_masked_whatever_number_duckdb_gives_it(repo):
+    repo.rows("create schema raw; create table raw.shops as select 1 as phone, 2 as phone_1")
+    repo.with_dbt(
+        {
+            "models/people.sql": "select 'secret' as phone",
+            "models/m.sql": "select shops.*, people.phone from {{ source('raw', 'shops') }} as shops, {{ ref('people') }} as people",
+            "models/schema.yml": "sources: [{name: raw, tables: [{name: shops}]}]",
+            "dataproducts/crm/tables/people.yaml": "columns: [{name: phone, pii: true}]",
+            PRODUCT: "dbt: {select: +m}\noutputs: {crm_v1: {tables: m}}",
+        }
+    ).dpb("run")
+    assert "secret" in repo.rows("from m")[0]
+    assert "secret" not in repo.rows("from crm_v1.m")[0]

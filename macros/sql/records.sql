@@ -46,8 +46,7 @@ with request as (select cast({{ input }} as json) as given),
 dbt_schemas as (
     select given->>'dbt_schema' as dbt_schema from request
     union
-    select dbt_schema from {{ home }}._dpb_builds, request, json_each(given->'tables') as wanted
-    where table_name = wanted.key
+    select dbt_schema from {{ home }}._dpb_builds where table_name in (select key from {{ dpb.wanted_tables() }})
 )
 select 'its schema was written by a newer dpb; upgrade, and run dpb generate'
 from {{ home }}._dpb_builds where format_version > 1
@@ -56,9 +55,14 @@ select 'it is published by the user ' || user_name
        || coalesce(' from the dbt schema ' || publisher.dbt_schema, '') || ', and this run is by ' || current_user
        || coalesce(' from ' || ours.dbt_schema, '') || '. {{ dpb.take_over_advice() }}'
 from {{ home }}._dpb_publisher as publisher
-cross join request
 left join dbt_schemas as ours on ours.dbt_schema <> publisher.dbt_schema
-where (given->>'take_over') <> 'true' and (user_name <> current_user or ours.dbt_schema is not null)
+where (select given->>'take_over' from request) <> 'true' and (user_name <> current_user or ours.dbt_schema is not null)
+{%- endmacro %}
+
+
+{# Not joined to `request`, or DuckDB would hold a copy of the whole request for each table. #}
+{% macro wanted_tables() -%}
+json_each((select given->'tables' from request)) as wanted
 {%- endmacro %}
 
 
@@ -112,9 +116,8 @@ where table_name = checked.key and run_id = (checked.value->>'run_id')
 {% macro unpassed_builds(home, input) -%}
 with request as (select cast({{ input }} as json) as given),
 builds as (
-    select wanted.key as name, state, run_id, given
-    from request
-    cross join json_each(given->'tables') as wanted
+    select wanted.key as name, state, run_id
+    from {{ dpb.wanted_tables() }}
     left join {{ home }}._dpb_builds on table_name = wanted.key
 )
 select 'the table ' || name || ' has not passed its checks: it is ' || coalesce(state, 'not built')
@@ -122,7 +125,7 @@ select 'the table ' || name || ' has not passed its checks: it is ' || coalesce(
 from builds where state is distinct from 'passed'
 union all
 select 'the tables were built by different runs (' || string_agg(distinct run_id, ', ') || '). Run the whole product.'
-from builds where (given->>'one_run') = 'true'
+from builds where (select given->>'one_run' from request) = 'true'
 having count(distinct run_id) > 1 and bool_and(state = 'passed')
 {%- endmacro %}
 

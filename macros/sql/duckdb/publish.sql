@@ -9,18 +9,18 @@ create or replace temp macro dpb_at(schema_name, name) as
 create or replace temp macro dpb_from(schema_name, name) as
     if(lower(schema_name) = lower(current_database()), dpb_at(schema_name, name),
        dpb_name(schema_name) || '.' || dpb_name(name));
+create or replace temp macro dpb_unnumbered(name) as regexp_replace(lower(name), '(_[0-9]+)+$', '');
 create or replace temp macro dpb_list(list) as coalesce(list::json::text[], []);
 
 with recursive request as (
     select given, given->>'home' as home, given->>'run_id' as run_id, (given->>'mode') = 'publish' as with_data,
-           '{{ dpb.mark() }}' || (given->>'product') as mark
+           (given->>'keep_unchanged') = 'true' as keep_unchanged, '{{ dpb.mark() }}' || (given->>'product') as mark
     from (select getvariable('dpb_request')::json as given)
 ),
 builds as materialized (
     select wanted.key as table_name, database_name, schema_name, identifier, "materialized",
            dpb_list(wanted.value) || dpb_list(pii_columns) as pii, dpb_list(marked_columns) as marked
-    from request
-    cross join json_each(given->'tables') as wanted
+    from {{ dpb.wanted_tables() }}
     left join {{ home }}._dpb_builds on table_name = wanted.key
 ),
 relations as materialized (
@@ -47,7 +47,7 @@ declared as materialized (
 unchanged as materialized (
     select port, declared.name, recorded.run_id as first_run_id from declared
     join {{ home }}._dpb_views as recorded using (port, copy_name, version)
-    join request on (given->>'keep_unchanged') = 'true'
+    join request on keep_unchanged
     join relations on (schema_name, relations.name, kind) = (home, copy_name, copy_kind)
 ),
 built_columns as materialized (
@@ -76,7 +76,10 @@ views as materialized (
 ),
 shown as materialized (
     select port, name, column_name, shown_as,
-           was_masked or coalesce(list_contains(pii, lower(column_name)), false) as masked,
+           -- DuckDB numbers a repeated `email`: `email_1`, which is foreseen, or if that is taken, `email_2`.
+           was_masked or coalesce(list_contains(pii, lower(column_name))
+                                  or list_has_all(pii, [dpb_unnumbered(column_name), dpb_unnumbered(column_name) || '_1']),
+                                  false) as masked,
            -- New columns go after those that the view has.
            row_number() over (partition by port, name order by old.column_index nulls last, position) as position
     from (
