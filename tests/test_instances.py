@@ -278,7 +278,7 @@ def test_prune_lists_first_drops_only_its_own_and_never_cascades(either):
 
 
 def test_neither_another_instance_nor_another_repo_touches_a_product(small):
-    small.edit(ROOT, "  prod:", "  prod:\n  test:")
+    small.edit(ROOT, "  prod:", "  prod:\n  test: {retries: 0}")
     small.dpb("run", "--instance", "prod")
     assert "the instance prod builds it here" in small.dpb("run", "--instance", "test", code=1).err
     other = Repo(small.root.with_name("other")).without_dbt({})
