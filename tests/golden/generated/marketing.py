@@ -283,8 +283,7 @@ with request as (select cast({input} as json) as given),
 dbt_schemas as (
     select given->>'dbt_schema' as dbt_schema from request
     union
-    select dbt_schema from {home}._dpb_builds, request, json_each(given->'tables') as wanted
-    where table_name = wanted.key
+    select dbt_schema from {home}._dpb_builds where table_name in (select key from json_each((select given->'tables' from request)) as wanted)
 )
 select 'its schema was written by a newer dpb; upgrade, and run dpb generate'
 from {home}._dpb_builds where format_version > 1
@@ -293,9 +292,8 @@ select 'it is published by the user ' || user_name
        || coalesce(' from the dbt schema ' || publisher.dbt_schema, '') || ', and this run is by ' || current_user
        || coalesce(' from ' || ours.dbt_schema, '') || '. To develop, use schemas of your own (--per-user). To move the product for good, run it once with take_over (--take-over).'
 from {home}._dpb_publisher as publisher
-cross join request
 left join dbt_schemas as ours on ours.dbt_schema <> publisher.dbt_schema
-where (given->>'take_over') <> 'true' and (user_name <> current_user or ours.dbt_schema is not null)
+where (select given->>'take_over' from request) <> 'true' and (user_name <> current_user or ours.dbt_schema is not null)
 """,
     "read_builds": """
 select table_name, state, checks_passed, run_id, code, database_name as database, schema_name as schema, identifier,
@@ -328,9 +326,8 @@ select count(*), sum(hash(_dpb_row)) from {home} as _dpb_row
     "unpassed_builds": """
 with request as (select cast({input} as json) as given),
 builds as (
-    select wanted.key as name, state, run_id, given
-    from request
-    cross join json_each(given->'tables') as wanted
+    select wanted.key as name, state, run_id
+    from json_each((select given->'tables' from request)) as wanted
     left join {home}._dpb_builds on table_name = wanted.key
 )
 select 'the table ' || name || ' has not passed its checks: it is ' || coalesce(state, 'not built')
@@ -338,7 +335,7 @@ select 'the table ' || name || ' has not passed its checks: it is ' || coalesce(
 from builds where state is distinct from 'passed'
 union all
 select 'the tables were built by different runs (' || string_agg(distinct run_id, ', ') || '). Run the whole product.'
-from builds where (given->>'one_run') = 'true'
+from builds where (select given->>'one_run' from request) = 'true'
 having count(distinct run_id) > 1 and bool_and(state = 'passed')
 """,
     "record_publisher": """
@@ -357,18 +354,18 @@ create or replace temp macro dpb_at(schema_name, name) as
 create or replace temp macro dpb_from(schema_name, name) as
     if(lower(schema_name) = lower(current_database()), dpb_at(schema_name, name),
        dpb_name(schema_name) || '.' || dpb_name(name));
+create or replace temp macro dpb_unnumbered(name) as regexp_replace(lower(name), '(_[0-9]+)+$', '');
 create or replace temp macro dpb_list(list) as coalesce(list::json::text[], []);
 
 with recursive request as (
     select given, given->>'home' as home, given->>'run_id' as run_id, (given->>'mode') = 'publish' as with_data,
-           'Published by dpb for the data product ' || (given->>'product') as mark
+           (given->>'keep_unchanged') = 'true' as keep_unchanged, 'Published by dpb for the data product ' || (given->>'product') as mark
     from (select getvariable('dpb_request')::json as given)
 ),
 builds as materialized (
     select wanted.key as table_name, database_name, schema_name, identifier, "materialized",
            dpb_list(wanted.value) || dpb_list(pii_columns) as pii, dpb_list(marked_columns) as marked
-    from request
-    cross join json_each(given->'tables') as wanted
+    from json_each((select given->'tables' from request)) as wanted
     left join {home}._dpb_builds on table_name = wanted.key
 ),
 relations as materialized (
@@ -395,7 +392,7 @@ declared as materialized (
 unchanged as materialized (
     select port, declared.name, recorded.run_id as first_run_id from declared
     join {home}._dpb_views as recorded using (port, copy_name, version)
-    join request on (given->>'keep_unchanged') = 'true'
+    join request on keep_unchanged
     join relations on (schema_name, relations.name, kind) = (home, copy_name, copy_kind)
 ),
 built_columns as materialized (
@@ -424,7 +421,10 @@ views as materialized (
 ),
 shown as materialized (
     select port, name, column_name, shown_as,
-           was_masked or coalesce(list_contains(pii, lower(column_name)), false) as masked,
+           -- DuckDB numbers a repeated `email`: `email_1`, which is foreseen, or if that is taken, `email_2`.
+           was_masked or coalesce(list_contains(pii, lower(column_name))
+                                  or list_has_all(pii, [dpb_unnumbered(column_name), dpb_unnumbered(column_name) || '_1']),
+                                  false) as masked,
            -- New columns go after those that the view has.
            row_number() over (partition by port, name order by old.column_index nulls last, position) as position
     from (
