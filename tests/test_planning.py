@@ -195,6 +195,8 @@ def test_a_product_with_nothing_to_start_it_is_said_to_run_by_hand(mall):
     ("spoil", "message"),
     [
         (lambda text: text[:5000], "not a whole dbt manifest"),
+        (lambda text: text.replace('"tags": ["pii"]', '"tags": [1]'), "not a whole dbt manifest"),
+        (lambda text: text.replace('"unique_id": "model.shop.lines"', '"unique_id": "x"'), "has the id x"),
         (lambda text: "[]", "not a whole dbt manifest"),
         (lambda text: text.replace("manifest/v12", "manifest/v9"), "dbt 1.7 or later"),
         (lambda text: text.replace("manifest/v12", "catalog/v1"), "another of dbt's files"),

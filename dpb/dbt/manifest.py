@@ -38,6 +38,16 @@ class TestMetadata(msgspec.Struct, frozen=True):
     kwargs: dict[str, Any] | None = None
 
 
+class MarksShape(msgspec.Struct):
+    meta: dict[str, Any] | None = None
+    tags: list[str] | str | None = None
+
+
+class ColumnShape(MarksShape, kw_only=True):
+    name: str
+    config: MarksShape | None = None
+
+
 class Node(msgspec.Struct, frozen=True, gc=False):
     unique_id: str
     name: str
@@ -196,17 +206,27 @@ def read_manifest(path: Path, label: str) -> Manifest:
         content = path.read_bytes()
         check_version(msgspec.json.decode(content, type=Header).metadata, at)
         artifact = msgspec.json.decode(content, type=Artifact)
+        nodes = checked_nodes(artifact)
     except OSError as error:
         raise failure(f"cannot read the manifest: {error.strerror}; {fix}", at) from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise failure(f"this is not a whole dbt manifest ({error}); {fix}", at) from None
 
-    nodes: dict[str, Node] = {}
-    for section in Artifact.__struct_fields__[1:-1]:
-        nodes.update(getattr(artifact, section) or {})
     kept = {key: node for key, node in sorted(nodes.items()) if is_planned(node)}
     macros = artifact.macros.copy()  # or it would keep the whole file in memory
     return Manifest(kept, artifact.metadata.project_name or "", artifact.metadata.adapter_type, macros)
+
+
+def checked_nodes(artifact: Artifact) -> dict[str, Node]:
+    nodes: dict[str, Node] = {}
+    for section in Artifact.__struct_fields__[1:-1]:
+        nodes.update(getattr(artifact, section) or {})
+    for key, node in nodes.items():
+        if key != node.unique_id:
+            raise msgspec.ValidationError(f"{key} has the id {node.unique_id}")
+        if node.columns:  # which stay as they are, since a model's Jinja may read any of their keys
+            msgspec.convert(node.columns, dict[str, ColumnShape])
+    return nodes
 
 
 def check_version(metadata: Metadata, at: Position) -> None:

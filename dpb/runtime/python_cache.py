@@ -79,25 +79,8 @@ class PythonCache:
         return None
 
     def finished(self, session: Session) -> dict[str, Any]:
-        files = (
-            Path(file)
-            for module in list(sys.modules.values())
-            if (file := getattr(module, "__dict__", {}).get("__file__"))
-        )
-        ours = [
-            path
-            for path in map(Path.resolve, files)
-            if path.is_relative_to(self.run.root) and "site-packages" not in path.parts
-        ]
-        imported = {
-            os.path.relpath(path, self.run.root): file_digest(path)
-            for path in ours
-            if path != Path(self.run.deployment.file).resolve()
-        }
-        return self.receipt | {
-            "imported": imported,
-            "signature": table_signature(session, self.run, self.relation),
-        }
+        signature = table_signature(session, self.run, self.relation)
+        return self.receipt | {"imported": imported_files(self.run.root), "signature": signature}
 
     def code_digest(self) -> str:
         """Of every file beside the function and in the product's folder, and of what their text asks for."""
@@ -137,6 +120,16 @@ class PythonCache:
                     f"{name} returned {type(result).__name__}; return text, a number, a date or a list"
                 )
             return digest_of(repr(result))
+
+
+def imported_files(root: Path) -> dict[str, str | None]:
+    """The repo's own modules that this process has loaded, but for generated ones, each with its digest."""
+    modules = [getattr(module, "__dict__", {}) for module in list(sys.modules.values())]
+    paths = (
+        Path(one["__file__"]).resolve() for one in modules if one.get("__file__") and "Deployment" not in one
+    )
+    ours = (path for path in paths if path.is_relative_to(root) and "site-packages" not in path.parts)
+    return {os.path.relpath(path, root): file_digest(path) for path in ours}
 
 
 def is_spec_file(path: Path, home: Path) -> bool:
