@@ -65,6 +65,12 @@ CARRIED = [
         "c",
     ),
     (f"select md5(name) as name, name as a, md5(a) || name as b from {P}", "a b"),
+    (f"select coalesce(name -> 'x', null) as a, list_transform([id], x -> x + 1) as b from {P}", "a"),
+    (f"select v.guest as a from {V} v join {P} p on v.guest = lower(name -> 'x' ->> 0)", "a"),
+    (f"select map {{name: id}} as a, {{name: id}} as b, struct_pack(name := id) as c from {P}", "a"),
+    (f"select v.guest as a, v.id as b from {V} v join {P} p on v.guest in (p.city, p.name)", "a"),
+    (f"select b from (select * rename (name as a), a as b from {P})", "b"),
+    (f"select name as id, alias.id as a from (select id, name from {P})", "id a"),
     # Jinja
     (
         "{% if is_incremental() %}select * from {{ this }} union all {% endif %}select id, name as a from "
@@ -138,6 +144,13 @@ UNTRACEABLE = [
     (f"select * from {V} union all select * from {P}", "by position"),
     (f"select a from {P} p (a, b)", "by position"),
     (f"pivot {P} on city using first(name)", "a pivot"),
+    (f"select * from {P} pivot (min(name), max(name) for city in ('x'))", "whose name is not known"),
+    (f'with "X" as (select name as a from {P}), x as (select 1 as a) select a from "X"', "only in case"),
+    (f'select "X".a from (select 1 as a) x, (select name as a from {P}) "X"', "two tables called x"),
+    (
+        f"with recursive r as (select name from {P} union select name from r) cycle name set a using b from r",
+        "a search or cycle clause",
+    ),
     (f"select a from query_table('{P}')", "query"),
     (f"select o.x as a from {P} p, other.people o", "reads other.people with no ref()"),
     (f"select name as a from {P} where (", "its SQL is not understood"),
@@ -177,6 +190,14 @@ def test_using_moves_its_column_to_the_front_only_where_the_warehouse_does(sketc
     sketch.write({"datapatchbay.yaml": f"warehouse: {warehouse}"})
     joined = f"select * from (select name, id from {P}) p join (select 1 as id) v using (id)"
     assert sketch.model("out", f"select * from ({joined}) t (a, b)").publish("out").pii("out") == {column}
+
+
+def test_postgres_reads_json_within_a_call_and_cuts_long_names_short(sketch):
+    sketch.write({"datapatchbay.yaml": "warehouse: postgres"})
+    sketch.model("out", f"select e as a from {P}, jsonb_array_elements(name -> 'all') e").publish("out")
+    assert sketch.pii("out") == {"a"}
+    [error] = sketch.model("out", f"select name as {'a' * 64} from {P}").errors()
+    assert "Postgres would cut the name" in error
 
 
 def test_other_adapters_are_read_in_their_own_dialect(sketch):

@@ -54,6 +54,8 @@ def add_item(node: exp.Expr, scope: Scope, joins: Joins) -> None:
             inner = scope.inner()
             inner.sources.append(source)
             source = aliased(Source(source.names, pivoted(pivot, inner)), pivot, scope)
+        if node.alias and any(one.names == source.names for one in scope.sources):
+            raise Untraceable(f"its from clause has two tables called {source.names[0]}")
         scope.sources.append(source)
     add_joined(node, scope, joins)
 

@@ -27,14 +27,8 @@ DOUBTS = {name: doubt for doubt, names in UNDECIDED.items() for name in names.sp
 
 SILENT = (exp.Count, exp.CountIf, exp.ApproxDistinct, exp.Exists, exp.DataType, exp.Literal, exp.Null)
 # Their other arguments only filter, group, order or name.
-FIRST_ONLY: tuple[type[exp.Expr], ...] = (
-    exp.Alias,
-    exp.Aliases,
-    exp.Cast,
-    exp.Lambda,
-    exp.Window,
-    exp.Filter,
-)
+# A lambda is not among them, since sqlglot takes the JSON in `f(doc -> 'key')` for its parameter.
+FIRST_ONLY: tuple[type[exp.Expr], ...] = (exp.Alias, exp.Aliases, exp.Cast, exp.Window, exp.Filter)
 FIRST_ONLY += (exp.Order, exp.Limit, exp.HavingMax, exp.ArgMax, exp.ArgMin)
 DATES = (exp.CurrentDate, exp.CurrentTimestamp)
 
@@ -51,7 +45,7 @@ def arguments(node: exp.Expr) -> Iterable[Argument]:
         return [(node.this, None)]
     if isinstance(node, exp.WithinGroup):  # a median or a mode is one of the values that are ordered
         return [(one, None) for one in (node.this, *node.expression.expressions)]
-    if isinstance(node, exp.PropertyEQ):
+    if isinstance(node, exp.PropertyEQ) and isinstance(node.this, exp.Identifier):  # a map's key is a value
         return [(node.expression, None)]
     if isinstance(node, exp.Case | exp.If):
         return [(one, COMPARISON if one.arg_key == "this" else None) for one in node.iter_expressions()]

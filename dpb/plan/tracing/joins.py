@@ -13,12 +13,14 @@ JOIN = "a join"
 Place = tuple[Source, str]
 
 
-def equalities(condition: exp.Expr | None) -> Iterator[exp.Expr]:
+def equalities(condition: exp.Expr | None) -> Iterator[tuple[exp.Expr, exp.Expr]]:
     pending = [condition]
     while pending:
         node = pending.pop()
         if isinstance(node, exp.EQ | exp.NullSafeEQ):
-            yield node
+            yield node.this, node.expression
+        elif isinstance(node, exp.In):
+            yield from ((node.this, one) for one in node.expressions)
         elif isinstance(node, exp.And | exp.Or | exp.Paren | exp.Where):
             pending += node.iter_expressions()
 
@@ -30,11 +32,10 @@ class Joins:
         self.shared: list[list[Place]] = []
 
     def on(self, condition: exp.Expr | None) -> None:
-        for equality in equalities(condition):
-            left, right = equality.this, equality.expression
+        for left, right in equalities(condition):
             on_left, on_right = list(self.places(left)), list(self.places(right))
             is_filter = len({source for source, _ in on_left + on_right}) < 2
-            if not is_filter and left.find(exp.Column) and right.find(exp.Column):
+            if not is_filter and all(side.find(exp.Column, exp.Lambda) for side in (left, right)):
                 self.sides += [(on_left, left, right), (on_right, right, left)]
 
     def places(self, side: exp.Expr) -> Iterator[Place]:
@@ -46,6 +47,8 @@ class Joins:
                     yield source, name
                 else:
                     yield from holders(sources, (*qualifiers, name)[0])
+            elif isinstance(leaf.parent, exp.Lambda):  # as sqlglot reads `f(doc -> 'key')`
+                yield from holders(sources, folded(leaf.name))
 
     def using(self, join: exp.Join, left: Sequence[Source], right: Sequence[Source]) -> None:
         names = [folded(one.name) for one in join.args.get("using") or ()]

@@ -52,10 +52,11 @@ def spread_out(pivot: exp.Pivot, scope: Scope) -> Relation:
     used = {folded(column.name) for one in (*pivot.expressions, *keys) for column in one.find_all(exp.Column)}
     kept = without(scope.star(), () if pivot.args.get("group") else used)
 
-    # The names of the new columns follow rules of each warehouse, unless the values are given names.
+    # The names of the new columns follow rules of each warehouse, unless their parts are given names.
     values = [value for field in pivot.fields for value in field.expressions]
     names = [folded(column.name) for column in pivot.args.get("columns") or ()]
-    if not names or not all(value.alias or is_plain_text(value, scope.dialect) for value in values):
+    are_named = names and (len(flows) == 1 or all(alias for alias, _ in flows))
+    if not are_named or not all(value.alias or is_plain_text(value, scope.dialect) for value in values):
         return (*kept, Gap(rest=any_of_them))
     made = {name: joined(flow for alias, flow in flows if alias in name) for name in names}
     return (*kept, Gap(maybe=made, is_listed=True))

@@ -11,11 +11,11 @@ from dpb.plan.tracing.relation import (
     Column,
     Flow,
     Gap,
+    Index,
     Relation,
     Slot,
     Untraceable,
     gaps,
-    joined,
     passes_by_name,
     unknown,
     with_flows,
@@ -64,7 +64,7 @@ def slots_of(item: exp.Expr, scope: Scope) -> Relation:
     if may_be_several(item, scope.dialect):
         return (Gap(maybe={name: flow} if name else {}, rest=flow),)
     if item.alias:
-        scope.aliases[name] = joined([flow, scope.aliases.get(name, flow)])
+        scope.add_alias(name, flow)
     return (Column(name, flow),)
 
 
@@ -107,7 +107,10 @@ def with_modifiers(relation: Relation, star: exp.Star, scope: Scope) -> Relation
     flows = {folded(one.alias): flow_of(one, scope) for one in replaced}
     relation = without(relation, {folded(one.name) for one in left_out})
     relation = with_replaced(relation, flows) if flows else relation
-    return renamed(relation, {folded(one.this.name): folded(one.alias) for one in new_names})
+    names = {folded(one.this.name): folded(one.alias) for one in new_names}
+    for old, new in names.items():
+        scope.add_alias(new, Index(relation).flow_of(old))
+    return renamed(relation, names)
 
 
 def with_replaced(relation: Relation, flows: dict[str, Flow]) -> Relation:

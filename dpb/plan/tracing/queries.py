@@ -33,6 +33,7 @@ CLAUSES |= {"distinct", "windows", "order", "limit", "offset", "sample", "hint",
 CLAUSES |= {"prewhere", "distribute", "sort", "cluster", "options"}
 MAX_COLUMNS = 20_000
 MAX_ROUNDS = 100
+MAX_POSTGRES_NAME = 63  # in bytes
 
 
 def parse(sql: str, dialect: str) -> exp.Expr:
@@ -56,6 +57,9 @@ class Reader:
     def table(self, query: exp.Expr, tables: dict[str, Source]) -> Relation:
         """The table that the query makes. A column that the warehouse names could have any name."""
         relation = self.settled(self.read(query, Scope(self.dialect, tables, self.read)))
+        for name, flow in named(relation) if self.dialect == "postgres" else ():
+            if flow and len(name.encode()) > MAX_POSTGRES_NAME:
+                raise Untraceable(f"Postgres would cut the name {name} short")
         return tuple(
             Gap(rest=one.flow) if isinstance(one, Column) and not one.name else one for one in relation
         )
@@ -105,6 +109,10 @@ class Reader:
         return relation
 
     def with_ctes(self, ctes: exp.With, outer: Scope) -> Scope:
+        if ctes.args.get("search"):
+            raise Untraceable("its recursive query has a search or cycle clause")
+        if len({folded(cte.alias) for cte in ctes.expressions}) < len(ctes.expressions):
+            raise Untraceable("two of its queries have names that differ only in case")
         tables = dict(outer.tables)
         scope = outer.inner(tables)
         for cte in ctes.expressions:

@@ -72,6 +72,9 @@ class Scope:
     def source(self, name: str) -> Source | None:
         return next((one for scope in self.outwards() for one in scope.sources if name in one.names), None)
 
+    def add_alias(self, name: str, flow: Flow) -> None:
+        self.aliases[name] = joined([flow, self.aliases.get(name, flow)])
+
     def star(self) -> Relation:
         shown = [without(source.relation, source.hidden) for source in self.sources if source.is_shown]
         row = (*(Column(name, self.column([name])) for name in self.leading), *(s for r in shown for s in r))
@@ -96,6 +99,8 @@ class Scope:
         for number, part in enumerate(parts[:-1]):
             if (source := self.source(part)) and source.index.may_hold(parts[number + 1]):
                 return source.index.flow_of(parts[number + 1])
+        if len(parts) > 1 and parts[0] == "alias" and parts[1] in self.aliases:  # DuckDB's `alias.a`
+            return self.aliases[parts[1]]
         flow = self.unqualified(parts[0])
         if len(parts) > 1 and not any(parts[0] in source.index.columns for source in self.sources):
             # It is a field of a struct, or else its table goes by a name that is not known here.
