@@ -326,6 +326,41 @@ def test_a_new_column_that_is_made_from_pii_and_cleared_exposes_it(shop):
     assert shop.changes(0) == []
 
 
+def test_a_cleared_column_that_is_given_more_pii_exposes_it(shop):
+    def keyed(expression):
+        sql = f"select id, {expression} as key from {{{{ ref('staged') }}}}"
+        key = {"name": "key", "data_type": "text", "meta": {"pii": False}}
+        shop.put(model("people", sql, "crm", [{"name": "id", "data_type": "int"}, key], config=ENFORCED))
+
+    exposed = ["exposes people: every reader now sees key, which was PII or is made from it"]
+    for before, after, changes in [
+        ("'x'", "md5(email)", exposed),
+        ("md5(email)", "email", exposed),
+        ("email", "md5(email)", []),
+    ]:
+        keyed(before)
+        shop.commit()
+        keyed(after)
+        assert shop.changes(len(changes)) == changes
+
+
+def test_the_declared_type_of_a_python_table_reaches_what_reads_it(shop):
+    shop.put(source("crm", "rates"), model("visits", "select rate from {{ source('crm', 'rates') }}", "crm"))
+    shop.commit()
+    shop.edit(RATES, "numeric(12, 4)", "double")
+    assert (
+        "unknown visits: the columns of rates changed, and dpb cannot tell the type of rate"
+        in shop.changes(1)
+    )
+
+
+def test_a_dbt_test_that_tolerates_failing_rows_is_weaker(shop):
+    shop.put(generic_test("people", "id", "unique", {"error_if": "!= 0"}))
+    assert shop.changes(0) == []
+    shop.put(generic_test("people", "id", "unique", {"error_if": "> 100"}))
+    assert shop.changes(0) == ["weakens people: the rule unique on id is now unique (error_if: > 100)"]
+
+
 def test_markdown_puts_the_worst_first_and_names_stay_text(shop):
     shop.edit(CRM, "auditor", '"a|b <img> @all"')
     lines = shop.diff("--markdown", code=1).out.splitlines()

@@ -21,7 +21,8 @@ class Edits:
         # With whether anything below it reads by position, so that a column that moves may change a type.
         seen, pending = {(table, False)}, [(table, False)]
         for key, order_counts in pending:  # which grows
-            for part, reach in self.edits_of(key).items():
+            declared = {} if key == table else self.declared_edits(key)  # its own are compared apart
+            for part, reach in (self.edits_of(key) | declared).items():
                 reach = Reach.TYPES if order_counts and reach == Reach.NAMES else reach
                 found[part] = max(reach, found.get(part, reach))
             for parent in self.new_recipes.parents(key):
@@ -46,6 +47,21 @@ class Edits:
                 parts = [part for part in parts if part in kept]
             self.known[key] = dict.fromkeys(parts, Reach.TYPES) | own
         return self.known[key]
+
+    def declared_edits(self, key: str) -> dict[str, Reach]:
+        """To the columns that a Python table lists, which give it its names and types."""
+        if key not in self.old.tables or key not in self.new.tables or self.new.tables[key].node:
+            return {}
+        before, after = (
+            {name: one.type for name, one in side.shape(side.tables[key]).columns.items()}
+            for side in (self.old, self.new)
+        )
+        if list(before.items()) == list(after.items()):
+            return {}
+        is_alike = (
+            before and after and all(before[name] == after[name] for name in before.keys() & after.keys())
+        )
+        return {f"the columns of {self.new.label(key)}": Reach.NAMES if is_alike else Reach.TYPES}
 
     def code_reach(self, key: str) -> Reach:
         old, new = (side.plan.manifest.nodes.get(key) for side in (self.old, self.new))

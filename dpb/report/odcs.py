@@ -7,7 +7,7 @@ import yaml
 
 from dpb.report.contract import ColumnContract, PortContract, TableContract
 from dpb.report.output import notice
-from dpb.report.promises import Promise
+from dpb.report.promises import EXEMPTIONS, Promise
 from dpb.runtime.pii_marks import folded
 from dpb.spec.shapes import Duration
 from dpb.spec.yaml_tree import resolve
@@ -105,7 +105,7 @@ def schema_object(view: TableContract) -> Document:
 
 
 def always_holds(promise: Promise) -> bool:
-    return promise.severity == "error" and "where" not in promise.options
+    return promise.severity == "error" and EXEMPTIONS.isdisjoint(promise.options)
 
 
 def schema_property(column: ColumnContract, promises: list[Promise], primary_key: list[str]) -> Document:

@@ -5,12 +5,15 @@ from collections.abc import Iterator, Mapping
 
 from dpb.plan.model import Mark
 from dpb.plan.pii import own_marks
+from dpb.plan.tracing.relation import Certainty
 from dpb.plan.tracing.spreading import Spread
 from dpb.plan.tracing.tracer import Tracer
-from dpb.plan.tracing.wiring import Wiring
+from dpb.plan.tracing.wiring import Place, Wiring
 from dpb.report.contract import PortContract, TableContract
 from dpb.report.survey import Survey
 from dpb.runtime.reporting import listed
+
+OwnMarks = dict[str, dict[str, Mark | None]]
 
 
 def trusted(port: PortContract) -> list[str]:
@@ -23,18 +26,41 @@ def may_show(view: TableContract, column: str) -> bool:
     return not view.is_exact or any(one.source == column for one in view.columns.values())
 
 
+def spread_in(survey: Survey, own: OwnMarks) -> Spread:
+    return Spread(Tracer(survey.plan.project, Wiring(survey.graph, survey.plan.products), None), own)
+
+
+def stopped(spread: Spread) -> set[tuple[Place, Place, Certainty]]:
+    """Each cleared column, with each marked one that flows into it. What is carried counts as both kinds."""
+    found = set()
+    for cleared, origins in spread.stopped.items():
+        for origin in origins:
+            place = Place(origin.table, origin.column)
+            certainty = origin.certainty if spread.mark_of(place) else Certainty.UNDECIDED
+            found |= {(cleared, spread.path_to(place)[0], one) for one in (certainty, Certainty.UNDECIDED)}
+    return found
+
+
+def outgrown(old: Survey, new: Survey, own: OwnMarks) -> set[Place]:
+    """A `pii: false` was said of the SQL as it was. These are now made from more PII, or from plainer."""
+    if {bool(mark) for marks in own.values() for mark in marks.values()} != {True, False}:
+        return set()
+    return {cleared for cleared, _, _ in stopped(spread_in(new, own)) - stopped(spread_in(old, own))}
+
+
 def pii_by_old_marks(old: Survey, new: Survey) -> dict[str, set[str]]:
-    """What would be PII or undecided now, had no mark been removed and no `pii: false` added."""
+    """What would be PII or undecided now, had no mark been removed and no `pii: false` added or outgrown."""
     before, after = (own_marks(side.graph, side.tables) for side in (old, new))
-    own: dict[str, dict[str, Mark | None]] = {}
+    own: OwnMarks = {}
     for key in before.keys() | after.keys():
         was, now = before.get(key, {}), after.get(key, {})
         kept = {name: mark for name, mark in now.items() if mark or name in was}
         own[key] = kept | {name: mark for name, mark in was.items() if mark and not now.get(name)}
+    for place in outgrown(old, new, own):
+        del own[place.table][place.column]
     if all(marks == after.get(key, {}) for key, marks in own.items()):
         return {}
-    spread = Spread(Tracer(new.plan.project, Wiring(new.graph, new.plan.products), None), own)
-    return {key: set(names) for key, names in spread.present.items()}
+    return {key: set(names) for key, names in spread_in(new, own).present.items()}
 
 
 class PiiAccess:

@@ -15,6 +15,8 @@ from dpb.report.dbt_details import DbtDetails
 from dpb.runtime.pii_marks import folded
 from dpb.spec.shapes import Constant, Duration, fields_of
 
+EXEMPTIONS = {"where", "error_if"}  # the options with which a rule need not hold for every row
+
 
 class Promise(Struct, frozen=True):
     kind: str
@@ -38,12 +40,12 @@ class Promise(Struct, frozen=True):
         """Whether a reader who relied on `other` can rely on this as well. In doubt, no."""
         if self.severity == "warning" and other.severity == "error":
             return False
-        if "where" in self.options and self.options["where"] != other.options.get("where"):
+        if any(self.options[key] != other.options.get(key) for key in EXEMPTIONS & self.options.keys()):
             return False
         if self.kind == "primary_key" and other.kind in ("not_null", "unique"):
             is_in_key = set(map(folded, other.columns)) <= set(map(folded, self.columns))
             return is_in_key and (other.kind == "not_null" or len(self.columns) == 1)
-        options = (self.options.keys() | other.options.keys()) - {"where"}
+        options = (self.options.keys() | other.options.keys()) - EXEMPTIONS
         return self.is_like(other) and all(
             is_as_strict(key, self.options.get(key), other.options.get(key)) for key in options
         )
@@ -120,6 +122,8 @@ def test_promise(test: Node, plan: Plan, details: DbtDetails) -> Promise:
     options.pop("model", None)
     if where := settings.setting("where"):
         options["where"] = where
+    if str(limit := settings.setting("error_if") or "!=0").replace(" ", "") not in ("!=0", ">0"):
+        options["error_if"] = limit  # so it lets some breaking rows pass
     if generic.name == "relationships" and "field" in options:
         nodes = plan.manifest.nodes
         others = [key for key in test.parents if key != test.attached_node] or test.parents

@@ -1,5 +1,6 @@
 """Marks, spread down from table to table: by name, and wherever SQL carries the value."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -28,6 +29,7 @@ class Spread:
         self.present: dict[str, Collection[str]] = {}  # the PII and undecided names that a table may have
         self.doubts: dict[str, dict[str, frozenset[Doubt]]] = {}
         self.came_from: dict[str, dict[str, Place]] = {}
+        self.stopped: dict[Place, set[Origin]] = defaultdict(set)  # what flows into each cleared column
         self.obstacles: dict[str, str] = {}  # why a model with PII inputs cannot be traced
         self.fed: set[str] = set()  # the models with PII inputs
         self.by_position: set[str] = set()  # those whose PII depends on the order of their parents' columns
@@ -51,6 +53,8 @@ class Spread:
 
         if inputs or any(link.parent in self.pii for link in links):
             for name, flow in named(self.trace(key, bool(inputs)).relation):
+                if name in own and not own[name]:
+                    self.stopped[Place(key, name)] |= {one for one in flow if one.table}
                 for origin in sorted(flow, key=lambda one: (one.certainty, one.column != name, one)):
                     found.add(name, origin)
         # A traced mark holds by name too, one step at a time: `md5(contact) as contact` is still PII.
