@@ -144,10 +144,30 @@ def test_a_snapshot_is_traced_with_the_columns_that_dbt_adds(sketch):
     assert "out.dbt_scd_id is a hash of PII" in error
 
 
-def test_a_hook_that_moves_values_makes_a_model_untraceable(sketch):
-    hooks = {"post-hook": [{"sql": "update {{ this }} set note = name"}]}
+@pytest.mark.parametrize(
+    "hook",
+    [
+        "update {{ this }} set note = name",
+        "update {{ this.schema }}.out set note = name",
+        "update main.out set note = name",
+        "insert or replace into {{ this }} select id, name from {{ this }}",
+        "alter table {{ this }} add note text generated always as (name) stored",
+        "alter table {{ this }} alter note type text using name",
+        "create or replace table {{ this }} as select name as note from {{ this }}",
+        "{{ fill(this) }}",
+    ],
+)
+def test_a_hook_that_moves_values_makes_a_model_untraceable(sketch, hook):
+    sketch.macro("{% macro fill(t) %}{% do run_query('update ' ~ t ~ ' set note = name') %}{% endmacro %}")
+    hooks = {"post-hook": [{"sql": hook}]}
     [error] = sketch.model("out", "select * from @raw.people", **hooks).publish("out").errors()
     assert "a post-hook changes its rows" in error
+
+
+def test_hooks_that_index_or_grant_are_no_obstacle(sketch):
+    sketch.macro("{% macro share() %}{% do run_query('grant select on ' ~ this ~ ' to bi') %}{% endmacro %}")
+    hooks = ["create index on {{ this }} using btree (id)", "{{ share() }}", "update runs set done = true"]
+    sketch.model("out", "select * from @raw.people", **{"post-hook": hooks}).publish("out").dpb("validate")
 
 
 @pytest.mark.parametrize(

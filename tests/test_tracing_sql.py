@@ -220,6 +220,21 @@ def test_macros_are_rendered_as_dbt_dispatches_them(sketch):
     assert sketch.pii("out") == {"a"}
 
 
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "env() | trim == 'prod'",
+        "'PROD' in env() | upper",
+        "env().startswith('p')",
+        "target.name ~ 1 in ['p1']",
+    ],
+)
+def test_what_is_printed_of_the_target_is_still_unknown(sketch, condition):
+    sketch.macro("{% macro env() %}{{ target.name }}{% endmacro %}")
+    sketch.model("out", f"select {{{{ 'name' if {condition} else 'id' }}}} as a from {P}")
+    assert sketch.publish("out").pii("out") == {"a"}
+
+
 def test_vars_come_from_the_dbt_project_and_the_settings(sketch):
     sketch.model("out", "select {{ var('a') }} as a, {{ var('b', 'id') }} as b from " + P).publish("out")
     sketch.write({"dbt_project.yml": "{name: shop, vars: {a: id, shop: {b: \"{{ 'na' ~ 'me' }}\"}}}"})

@@ -82,7 +82,7 @@ class DbtContext:
             "env_var": lambda: lambda name, default=None: self.unknown(f"env_var({name!r})"),
             "is_incremental": lambda: partial(choices.ask, "is_incremental()"),
             "should_full_refresh": lambda: partial(choices.ask, "should_full_refresh()"),
-            "this": lambda: Table(THIS, job.node.name, job.this, choices),
+            "this": lambda: Table(THIS, job.node.alias or job.node.name, job.this, choices),
             "config": lambda: Config(self),
             "target": lambda: self.partly_known("target", type=job.adapter),
             "model": self.model,

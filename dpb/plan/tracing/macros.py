@@ -80,5 +80,5 @@ class Macros:
         if key not in self.compiled:
             # Under its own name, a macro that calls itself would skip the catching of its `return`.
             text = re.sub(r"(\{%[-+]?\s*macro\s+)\w+", r"\1dpb_body", self.macros[key].macro_sql, count=1)
-            self.compiled[key] = vars(self.sandbox.from_string(text).module)["dpb_body"]
+            self.compiled[key] = vars(self.sandbox.template(text).module)["dpb_body"]
         return self.compiled[key]

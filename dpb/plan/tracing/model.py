@@ -18,7 +18,10 @@ from dpb.runtime.pii_marks import folded
 
 DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "glue": "spark"}
 MOVES_VALUES = re.compile(
-    r"\bupdate\b.*\bset\b|\binsert\s+into\b.*\bselect\b|\bmerge\s+into\b|\brename\b", re.I | re.S
+    r"""\bupdate\b.*\bset\b | \binsert\s+(or\s+\w+\s+)?into\b.*\b(select|from)\b | \bmerge\s+into\b
+    | \brename\b | \balter\s+table\b.*(\bas\s*\(|\btype\b[^;]*\busing\b)
+    | \breplace\s+(table|view)\s+[{\s]*\w*this""",
+    re.I | re.S | re.X,
 )
 MAX_ROUNDS = 100
 
@@ -46,12 +49,14 @@ class ModelTracer:
         return Trace((Gap(job.node.unique_id),), failure, used)
 
     def check_hooks(self, job: Job) -> None:
+        macros = self.renderer.macros
         for hook in job.node.post_hooks:
             try:
                 texts = [rendering.sql for rendering in self.renderer.renderings(job, hook)]
             except Untraceable:  # most ask the warehouse, for grants or indexes
-                texts = [hook]
-            if any(MOVES_VALUES.search(text) and (THIS in text or "this" in text) for text in texts):
+                texts = [hook, *(macros.macros[key].macro_sql for key in macros.used)]
+            own = rf"this|\b{re.escape(job.node.alias or job.node.name)}\b"
+            if any(map(MOVES_VALUES.search, texts)) and re.search(own, " ".join([hook, *texts]), re.I):
                 raise Untraceable("a post-hook changes its rows or columns")
 
     def relation(self, job: Job) -> Relation:

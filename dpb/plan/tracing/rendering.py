@@ -31,7 +31,7 @@ class Renderer:
     ) -> None:
         self.quotes, self.sandbox = quotes, Sandbox()
         self.macros = Macros(macros, root, search_orders, self.sandbox, self.quote)
-        self.template = lru_cache(2000)(self.sandbox.from_string)
+        self.template = lru_cache(2000)(self.sandbox.template)
 
     def quote(self, name: object) -> str:
         start, end = self.quotes[0], self.quotes[1]
@@ -40,7 +40,7 @@ class Renderer:
     def renderings(self, job: Job, text: str) -> list[Rendering]:
         choices, found, refusals = Choices(), dict[str, bool](), []
         self.context = DbtContext(job, self.macros, self.quote, self.render, choices)
-        self.sandbox.lookup, self.sandbox.calls = self.context.lookup, 0
+        self.sandbox.lookup, self.sandbox.calls, self.sandbox.choices = self.context.lookup, 0, choices
         for _ in choices.renderings():
             try:
                 sql = within_bounds(self.render(text))

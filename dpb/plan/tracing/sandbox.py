@@ -3,15 +3,17 @@
 import json
 from collections.abc import Callable
 from functools import wraps
+from types import BuiltinMethodType
 from typing import Any
 
+from jinja2 import Template, nodes
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import missing
 
 from dpb.plan.tracing.placeholders import UNKNOWN
 from dpb.plan.tracing.relation import Untraceable
-from dpb.plan.tracing.unknowns import Unknown, derived
+from dpb.plan.tracing.unknowns import Choices, Unknown, derived
 
 MAX_CALLS = 200_000
 MAX_TEXT = 2_000_000
@@ -34,7 +36,7 @@ class Sandbox(SandboxedEnvironment):
     def __init__(self) -> None:
         super().__init__(extensions=["jinja2.ext.do", "jinja2.ext.loopcontrols"], optimized=False)
         self.lookup: Callable[[str], Any] = lambda name: missing
-        self.calls = 0
+        self.calls, self.choices = 0, Choices()
         del self.filters["random"], self.globals["lipsum"]
         self.filters |= dict.fromkeys(("as_text", "as_bool", "as_native", "as_number"), lambda value: value)
         self.filters["tojson"] = json.dumps
@@ -43,11 +45,29 @@ class Sandbox(SandboxedEnvironment):
         for name, function in self.tests.items():
             if name not in ("defined", "undefined"):
                 self.tests[name] = sparing_unknowns(function, f" is {name}", UNKNOWN)
+        self.filters["dpb_compared"] = self.compared
+
+    def template(self, text: str) -> Template:
+        tree = self.parse(text)
+        for comparison in list(tree.find_all(nodes.Compare)):
+            sides: list[nodes.Compare | nodes.Operand] = [comparison, *comparison.ops]
+            for side in sides:
+                if not isinstance(side.expr, nodes.Const):
+                    what = nodes.Const(repr(side.expr))
+                    side.expr = nodes.Filter(side.expr, "dpb_compared", [what], [], None, None, lineno=1)
+        return self.from_string(tree)
+
+    def compared(self, value: object, what: str) -> object:
+        """An unknown that was printed, as by a macro or `~`, has become text, and is no better known."""
+        is_printed = isinstance(value, str) and UNKNOWN in value.lower()
+        return Unknown(self.choices, f"{value} from {what}") if is_printed else value
 
     def call(self, context: Context, callee: Any, /, *arguments: Any, **named: Any) -> Any:
         self.calls += 1
         if self.calls > MAX_CALLS:
             raise Untraceable("its Jinja takes too long")
+        if isinstance(callee, BuiltinMethodType) and callee.__name__ in ("startswith", "endswith"):
+            callee = getattr(self.compared(callee.__self__, "a call"), callee.__name__)
         return within_bounds(super().call(context, callee, *arguments, **named))
 
 
