@@ -71,6 +71,8 @@ CARRIED = [
     (f"select v.guest as a, v.id as b from {V} v join {P} p on v.guest in (p.city, p.name)", "a"),
     (f"select b from (select * rename (name as a), a as b from {P})", "b"),
     (f"select name as id, alias.id as a from (select id, name from {P})", "id a"),
+    (f"select v.guest as a from {V} v join {P} p on case when v.id > 1 then v.guest = p.name end", "a"),
+    (f"select v.guest as a from {V} v join {P} p on coalesce(v.guest = p.name, false) is true", "a"),
     # Jinja
     (
         "{% if is_incremental() %}select * from {{ this }} union all {% endif %}select id, name as a from "

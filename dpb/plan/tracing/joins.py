@@ -21,8 +21,12 @@ def equalities(condition: exp.Expr | None) -> Iterator[tuple[exp.Expr, exp.Expr]
             yield node.this, node.expression
         elif isinstance(node, exp.In):
             yield from ((node.this, one) for one in node.expressions)
-        elif isinstance(node, exp.And | exp.Or | exp.Paren | exp.Where):
+        elif isinstance(node, exp.And | exp.Or | exp.Paren | exp.Where | exp.Coalesce):
             pending += node.iter_expressions()
+        elif isinstance(node, exp.Case | exp.If):  # its results, and not its conditions
+            pending += (one for one in node.iter_expressions() if one.arg_key != "this")
+        elif isinstance(node, exp.Is) and node.expression == exp.true():
+            pending.append(node.this)
 
 
 class Joins:
