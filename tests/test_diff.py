@@ -361,6 +361,13 @@ def test_a_dbt_test_that_tolerates_failing_rows_is_weaker(shop):
     assert shop.changes(0) == ["weakens people: the rule unique on id is now unique (error_if: > 100)"]
 
 
+def test_a_dbt_test_may_have_a_parameter_called_arguments(shop):
+    test = generic_test("people", "id", "calls")
+    test["test_metadata"]["kwargs"] = {"arguments": "a, b"}
+    shop.put(test)
+    assert shop.changes(0) == ["safe people: a new or stricter rule, calls (arguments: a, b) on id"]
+
+
 def test_markdown_puts_the_worst_first_and_names_stay_text(shop):
     shop.edit(CRM, "auditor", '"a|b <img> @all"')
     lines = shop.diff("--markdown", code=1).out.splitlines()

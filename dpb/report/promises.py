@@ -117,7 +117,8 @@ def test_promise(test: Node, plan: Plan, details: DbtDetails) -> Promise:
     if not (generic := test.test_metadata):
         return Promise("dbt_test", (), {"name": test.name}, severity)
     options = dict(generic.kwargs or {})
-    options |= options.pop("arguments", None) or {}
+    if isinstance(options.get("arguments"), dict):  # before dbt 1.10 it could be a test's own parameter
+        options |= options.pop("arguments")
     column = options.pop("column_name", None) or test.column_name
     options.pop("model", None)
     if where := settings.setting("where"):
