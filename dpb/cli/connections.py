@@ -65,9 +65,8 @@ def warehouse_of(workspace: Workspace, settings: Settings) -> Warehouse | None:
         raise failure("dpb keeps records only in Postgres and DuckDB, so there are none to read")
     module, name = WAREHOUSES[SCHEMES[url.partition(":")[0]]]
     try:
-        warehouse: Warehouse = getattr(import_module(f"dpb.runtime.{module}"), name).from_url(
-            url, LocalLog("dpb")
-        )
+        kind: type[Warehouse] = getattr(import_module(f"dpb.runtime.{module}"), name)
+        warehouse = kind.from_url(url, LocalLog("dpb"))
     except (TaskError, ImportError) as error:
         raise failure(str(error)) from None
     return None if isinstance(warehouse, DuckDB) and not warehouse.path.exists() else warehouse

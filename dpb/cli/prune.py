@@ -22,37 +22,20 @@ def prune_warehouse(workspace: Workspace, is_confirmed: bool, everything: bool, 
         raise click.UsageError("--all is for an instance with a prefix; give --instance or --per-user")
     levels = [project.settings, *(product.settings for product in project.products.values())]
     connections = {settings.connection: settings for settings in reversed(levels)}.values()
-    workspace.override(warehouse=warehouse_kind(workspace, connections))
-    plan, listing, failed = workspace.plan(), {}, False
+    dialect = warehouse_kind(workspace, connections)
+    workspace.override(warehouse=dialect)
+    plan, listing = workspace.plan(), dict[str, dict[str, object]]()
     try:
         for warehouse in filter(None, (warehouse_of(workspace, settings) for settings in connections)):
             with named_errors(warehouse, "dpb prune"):
                 with warehouse.looking() as session:
-                    leftovers = [
-                        one for one in find_leftovers(session, plan, everything) if one.product not in listing
-                    ]
-                for leftover in leftovers:
-                    objects = [
-                        f"{one.kind} {one.schema}.{one.name}" for group in leftover.groups for one in group
-                    ]
-                    if not as_json:
-                        click.echo("\n  ".join([f"{leftover.product}: {leftover.reason}", *objects]))
-                    error = (
-                        drop_leftover(warehouse, leftover, workspace.project.settings.warehouse)
-                        if is_confirmed
-                        else None
-                    )
-                    facts = {
-                        "reason": leftover.reason,
-                        "objects": objects,
-                        "dropped": is_confirmed and not error,
-                    }
-                    listing[leftover.product] = {"product": leftover.product, **facts, "error": error}
-                    if error:
-                        failed = True
-                        progress(f"error: {error}")
+                    found = find_leftovers(session, plan, everything)
+                    leftovers = [one for one in found if one.product not in listing]
+                for one in leftovers:
+                    listing[one.product] = prune_leftover(warehouse, one, dialect, is_confirmed, as_json)
     except TaskError as error:
         raise failure(str(error)) from None
+    failed = any(one["error"] for one in listing.values())
     if as_json:
         show(list(listing.values()), None)
     if not listing:
@@ -60,6 +43,25 @@ def prune_warehouse(workspace: Workspace, is_confirmed: bool, everything: bool, 
     elif not failed:
         progress("dropped" if is_confirmed else "nothing was dropped; to drop these, run it again with --yes")
     return int(failed)
+
+
+def prune_leftover(
+    warehouse: Warehouse, leftover: Leftover, dialect: str, is_confirmed: bool, as_json: bool
+) -> dict[str, object]:
+    """Lists it, and drops it if that is confirmed. Returns what `--json` says of it."""
+    objects = [f"{one.kind} {one.schema}.{one.name}" for group in leftover.groups for one in group]
+    if not as_json:
+        click.echo("\n  ".join([f"{leftover.product}: {leftover.reason}", *objects]))
+    error = drop_leftover(warehouse, leftover, dialect) if is_confirmed else None
+    if error:
+        progress(f"error: {error}")
+    return {
+        "product": leftover.product,
+        "reason": leftover.reason,
+        "objects": objects,
+        "dropped": is_confirmed and not error,
+        "error": error,
+    }
 
 
 def drop_leftover(warehouse: Warehouse, leftover: Leftover, dialect: str) -> str | None:
@@ -72,17 +74,15 @@ def drop_leftover(warehouse: Warehouse, leftover: Leftover, dialect: str) -> str
         for group in leftover.groups:
             # DuckDB does not know what depends on a view, so each other one is tried before and after.
             others = relations_in(session, None) if dialect == "duckdb" else []
-            sound = [
-                one
-                for one in others
-                if one.kind == "view" and one not in group and is_readable(warehouse, session, one)
-            ]
+            views = [one for one in others if one.kind == "view" and one not in group]
+            sound = [view for view in views if is_readable(warehouse, session, view)]
             try:
                 with session.transaction():
                     for one in group:
                         session.rows(f"drop {one.kind} if exists {session.relation(one.schema, one.name)}")
-                    for one in (one for one in sound if not is_readable(warehouse, session, one)):
-                        raise TaskError(f"the view {one.schema}.{one.name} depends on it")
+                    for view in sound:
+                        if not is_readable(warehouse, session, view):
+                            raise TaskError(f"the view {view.schema}.{view.name} depends on it")
                     for port in leftover.ports:
                         session.rows(f"delete from {records} where port = {sql_text(port)}")
             except (TaskError, warehouse.error) as error:

@@ -40,7 +40,8 @@ def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, opt
     plan = workspace.plan()
     wanted = set(names or plan.products)
     for product in (plan.products[name] for name in names):
-        wanted.update(product.upstream if upstream or product.spec.settings.upstream == "inline" else ())
+        if upstream or product.spec.settings.upstream == "inline":
+            wanted.update(product.upstream)
     levels = [plan.products[name].spec.settings for name in sorted(wanted)]
     urls = {name: connection_url(workspace, plan.products[name].spec.settings) for name in wanted}
     warehouse = warehouse_kind(workspace, levels)
@@ -71,17 +72,14 @@ def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, opt
 
 
 def run_product(workspace: Workspace, plan: Plan, product: ProductPlan, options: Options) -> bool:
-    script: dict[str, Any] = {
-        "__name__": product.name,
-        "__file__": str(plan.project.root / f"{product.name}.py"),
-    }
+    file = str(plan.project.root / f"{product.name}.py")
+    script: dict[str, Any] = {"__name__": product.name, "__file__": file}
     exec(compile(local_module(plan, product, "."), f"<the script of {product.name}>", "exec"), script)
     # So that a run from the wrong place stops before it starts.
     script["PRODUCT"]["dbt_schema"] = dbt_schema(workspace, product)
     own, root = product.spec.settings.dbt, plan.project.settings.dbt
-    if not (workspace.manifest_path or own.templated_vars) and all(
-        getattr(own, key) == getattr(root, key) for key in PARSE_SETTINGS
-    ):
+    parses_alike = all(getattr(own, key) == getattr(root, key) for key in PARSE_SETTINGS)
+    if parses_alike and not own.templated_vars and not workspace.manifest_path:  # which spares a dbt parse
         nodes = (table.node for table in product.tables.values() if table.node)
         script["PRODUCT"]["dbt_places"] = {node.unique_id: f"{node.schema}.{node.alias}" for node in nodes}
     return bool(script["run_product"](*script["define_tasks"](), options))

@@ -9,6 +9,7 @@ import click
 from dpb.cli.workspace import Workspace, progress
 from dpb.dbt.manifest import Manifest
 from dpb.emit.editor_schemas import with_schemas
+from dpb.emit.modules import WAREHOUSES
 from dpb.emit.shipped import shipped
 from dpb.emit.starter_files import product_text, root_text, table_text, template_files
 from dpb.emit.writer import Changes, apply
@@ -43,14 +44,8 @@ from dpb.spec.yaml_tree import parse_yaml
 def initialize(root: Path, way: str | None, manifest_path: Path | None) -> None:
     has_settings = bool(yaml_files(root, "datapatchbay"))
     if not has_settings and not manifest_path and not any(root.glob("[!.]*")):
-        create(
-            root,
-            {
-                root / path: content
-                for path, content in template_files().items()
-                if not (root / path).exists()
-            },
-        )
+        example = {root / path: content for path, content in template_files().items()}
+        create(root, {path: content for path, content in example.items() if not path.exists()})
         progress("next: dpb run")
         return
 
@@ -68,9 +63,8 @@ def initialize(root: Path, way: str | None, manifest_path: Path | None) -> None:
     here = Workspace(project, problems, manifest_path)
     manifest, files = here.manifest(), {}
     if not has_settings:
-        warehouse = {None: "postgres", "postgres": "postgres", "duckdb": "duckdb"}.get(
-            manifest.adapter, "other"
-        )
+        adapter = manifest.adapter or "postgres"
+        warehouse = adapter if adapter in WAREHOUSES else "other"
         files[ROOT_FILE] = root_text(warehouse, project_dir)
         project = project_of(root, files[ROOT_FILE], problems)
     if manifest.tables:
@@ -114,9 +108,8 @@ class Adoption:
     def files(self, way: str | None, problems: Problems) -> dict[str, str]:
         drafts = draft_products(self.project, self.manifest, way, problems)
         plan, spread = self.plan(drafts)
-        drafts = trimmed(
-            drafts, plan, unfit_for_ports(spread, self.project.settings.warehouse != "other"), problems
-        )
+        unfit = unfit_for_ports(spread, can_mask=self.project.settings.warehouse != "other")
+        drafts = trimmed(drafts, plan, unfit, problems)
         while True:  # the hash of a column that has just become PII is undecided in its turn
             plan, spread = self.plan(drafts)
             marks = list(presumed_marks(spread))
@@ -152,14 +145,8 @@ class Adoption:
 def start_product(project: Project, name: str) -> None:
     if not is_name(name):
         raise failure(f"{name!r} cannot name a product; use {NAME_RULE}")
-    create(
-        project.root,
-        {
-            project.root / product_file(project, name): (
-                shipped("templates") / "new/dataproduct.yaml"
-            ).read_bytes()
-        },
-    )
+    path = project.root / product_file(project, name)
+    create(project.root, {path: (shipped("templates") / "new/dataproduct.yaml").read_bytes()})
 
 
 def start_table(project: Project, product: str, name: str) -> None:

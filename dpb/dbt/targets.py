@@ -22,13 +22,8 @@ def check_targets(project: Project, dbt: DbtProject, problems: Problems) -> None
             settings = product.cascade.under(name).settings
             if not settings.dbt.select:
                 continue
-            key = (
-                name,
-                settings.connection,
-                settings.dbt.target,
-                settings.dbt.profiles_dir,
-                settings.dbt.schema,
-            )
+            own = settings.dbt
+            key = (name, settings.connection, own.target, own.profiles_dir, own.schema)
             places[key] = places.get(key) or place_of(dbt, settings)
             if (first := builders.setdefault(places[key], name)) != name:
                 problems.error(

@@ -38,9 +38,8 @@ def airflow_module(plan: Plan, product: ProductPlan, root: str) -> str:
     variables = {one.name: unused(f"group_{re.sub(r'[^A-Za-z0-9]', '_', one.name)}", taken) for one in inside}
     for one in inside:
         group = Call("TaskGroup", (one.name,), {"default_args": task_arguments(one.spec.settings)})
-        there = deployment(
-            plan, one, f"UPSTREAM[{python(one.name)}]", f"SQL | UPSTREAM_SQL[{python(one.name)}]"
-        )
+        key = python(one.name)
+        there = deployment(plan, one, f"UPSTREAM[{key}]", f"SQL | UPSTREAM_SQL[{key}]")
         groups[variables[one.name]] = (group, tasks_of(plan, one, there))
 
     firsts = [name for name, task in zip(own.operators, product.tasks, strict=True) if not task.after]
@@ -50,25 +49,19 @@ def airflow_module(plan: Plan, product: ProductPlan, root: str) -> str:
         for producer in nearest_producers(plan, one)
     ]
     dag = Call("DAG", keywords=dag_arguments(plan, product, inside))
-    used = python([dag, own.operators["publish_outputs"]]) + "Asset(TaskGroup(" * bool(inside)
-    runtimes = {
-        task.settings.runtime
-        for one in (*inside, product)
-        for task in one.tasks
-        if task.step == "build_table"
-    }
+    text = python([dag, own.operators["publish_outputs"]])
+    builds = (task for one in (*inside, product) for task in one.tasks if task.step == "build_table")
+    runtimes = {task.settings.runtime for task in builds}.difference(BUILT_IN_RUNTIMES)
     return render_module(
         plan.project,
         "airflow.py",
         **values,
-        airflow_names=[name for name in SDK_NAMES if f"{name}(" in used],
+        airflow_names=[name for name in SDK_NAMES if inside or f"{name}(" in text],
         dag=dag,
         groups=groups,
         own=own,
         edges=edges,
-        own_runtimes=[
-            runtime_text(plan.project, name) for name in sorted(runtimes.difference(BUILT_IN_RUNTIMES))
-        ],
+        own_runtimes=[runtime_text(plan.project, name) for name in sorted(runtimes)],
     )
 
 
@@ -90,6 +83,7 @@ def dag_arguments(plan: Plan, product: ProductPlan, inside: list[ProductPlan]) -
     given = as_code(settings.airflow.dag, settings)
     tags, params = given.pop("tags", None) or [], given.pop("params", None)
     prefix, with_cache = plan.project.instance.prefix, any(map(cached_tables, (product, *inside)))
+    ours = "run_parameters(with_cache=True)" if with_cache else "run_parameters()"
     owner = {"owner": file.owner} if file.owner else {}
     return {
         "dag_id": prefix + product.name,
@@ -99,9 +93,7 @@ def dag_arguments(plan: Plan, product: ProductPlan, inside: list[ProductPlan]) -
         "schedule": timetable(product.schedule, prefix),
         "catchup": False,
         "max_active_runs": 1,
-        "params": Code(
-            f"run_parameters({'with_cache=True' * with_cache})" + (f" | {python(params)}" if params else "")
-        ),
+        "params": Code(f"{ours} | {python(params)}" if params else ours),
         **given,
         "default_args": owner | task_arguments(settings) | (given.get("default_args") or {}),
     }
@@ -146,7 +138,8 @@ def operator(plan: Plan, product: ProductPlan, task: Task) -> Call:
         if key not in defaults or defaults[key] != one
     }
     for side, names in zip(("inlets", "outlets"), reads_and_writes(plan, product, task), strict=True):
-        own |= {side: Call("tables", (Code("deployment"), *names))} if names else {}
+        if names:
+            own[side] = Call("tables", (Code("deployment"), *names))
     given = {"task_id": task.id, "deployment": Code("deployment")}
     if code.module.endswith("_operator"):
         return Call(code.name, keywords=given | own)
@@ -165,9 +158,8 @@ def chains(tasks: tuple[Task, ...], variables: dict[str, str]) -> list[list[str]
         parents = [variables[parent] for parent in task.after]
         line = ending_in.pop(parents[0], None) if len(parents) == 1 else None
         if parents and (line is None or len(" >> ".join(line)) > 70):
-            lines.append(
-                line := [parents[0] if len(parents) == 1 else python([Code(one) for one in parents], 8, 20)]
-            )
+            line = [parents[0] if len(parents) == 1 else python([Code(one) for one in parents], 8, 20)]
+            lines.append(line)
         if line:
             line.append(variables[task.id])
             ending_in[line[-1]] = line

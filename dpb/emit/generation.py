@@ -48,17 +48,14 @@ def pending_changes(plan: Plan, dbt: DbtProject | None, output: Path | None) -> 
 def files_of_others(plan: Plan, folder: Path, ours: Path) -> list[Path]:
     """Returns those of instances that are gone. Raises if one that is left has a DAG id of ours."""
     project, gone, problems = plan.project, [], Problems()
+    is_airflow = project.settings.orchestrator == "airflow"
     dag_ids = {python(project.instance.prefix + name) for name in plan.products}
     for path in [*folder.glob("*.py"), *folder.glob("*/*.py")]:
         text = path.read_text("utf-8", "replace") if path.parent != ours and is_ours(path) else ""
         is_of_instance = f"{FOR_INSTANCE}{path.parent.name}. " in text.partition("\n")[0]
         if is_of_instance and path.parent.name not in project.instances:
             gone.append(path)
-        elif (
-            project.settings.orchestrator == "airflow"
-            and (found := DAG_ID.search(text))
-            and found[1] in dag_ids
-        ):
+        elif is_airflow and (found := DAG_ID.search(text)) and found[1] in dag_ids:
             problems.error(
                 Position(os.path.relpath(path, project.root)),
                 f"this file has the DAG id {found[1]}, which {project.instance.name or 'the top level'} "

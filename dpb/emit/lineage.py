@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from dpb.plan.model import Plan, ProductPlan, Table, Task, View
+from dpb.plan.model import DbtStage, Plan, ProductPlan, Table, Task, View
 from dpb.plan.names import private_schema
 
 
@@ -13,30 +13,26 @@ def lineage_name(target: Table | View, prefix: str) -> str:
     return f"{prefix}{target.product if target.node else private_schema(target.product)}.{target.name}"
 
 
+def outside_names(plan: Plan, stage: DbtStage) -> list[str]:
+    """The sources and external tables that it reads."""
+    parents = {parent for parents in stage.nodes.values() for parent in parents}
+    outside = parents - stage.nodes.keys() - stage.links.keys()
+    nodes = (plan.manifest.nodes[key] for key in outside if key in plan.manifest.nodes)
+    return sorted(node.label if node.source_name else f"{node.package_name}.{node.label}" for node in nodes)
+
+
 def reads_and_writes(plan: Plan, product: ProductPlan, task: Task) -> tuple[list[str], list[str]]:
     def names(targets: Iterable[Table | View | None]) -> list[str]:
         return sorted({lineage_name(one, plan.project.instance.prefix) for one in targets if one})
 
     views = [view for port in product.ports.values() for view in port.views]
     if task.stage:
-        nodes, known = plan.manifest.nodes, task.stage.nodes.keys() | task.stage.links.keys()
-        outside = {
-            one
-            for parents in task.stage.nodes.values()
-            for one in parents
-            if one not in known and one in nodes
-        }
-        labels = [
-            nodes[one].label if nodes[one].source_name else f"{nodes[one].package_name}.{nodes[one].label}"
-            for one in outside
-        ]
-        return names(task.stage.links.values()) + sorted(labels), names(task.stage.tables)
+        return names(task.stage.links.values()) + outside_names(plan, task.stage), names(task.stage.tables)
     if task.checks:
         return names([task.table, *(check.to for check in task.checks)]), []
     if task.table:
-        return names(
-            [*task.needs, *(view for one in product.inputs.values() for view in one.port.views)]
-        ), names([task.table])
+        inputs = (view for one in product.inputs.values() for view in one.port.views)
+        return names([*task.needs, *inputs]), names([task.table])
     if task.step == "apply_access" or product.spec.settings.warehouse == "other":
         return names(view.table for view in views), names(views)
     return names(views), []

@@ -14,6 +14,7 @@ from dpb.plan.run_settings import BUILT_IN_RUNTIMES, runtime_operator
 from dpb.spec.settings import Settings
 
 FOR_INSTANCE = ", for the instance "
+STATEMENTS_BY_DIALECT = ("create_schema", "signature", "labels", "publish")
 WAREHOUSES = {
     "duckdb": RuntimeName("in_duckdb", "DuckDB"),
     "postgres": RuntimeName("in_postgres", "Postgres"),
@@ -46,13 +47,12 @@ def module_values(
     """The file is of the last product. `root` is the repo, from its folder."""
     *inside, product = products
     driver, instance = WAREHOUSES.get(plan.project.settings.warehouse), plan.project.instance.name
-    needed = {step_code(task, orchestrator).module for one in products for task in one.tasks} - {
-        "publish_outputs"
-    }
+    needed = {step_code(task, orchestrator).module for one in products for task in one.tasks}
+    needed.discard("publish_outputs")  # its step is in run.py, which every file has
     needed |= {addon.module for one in products for addon in addons_of(plan, one).values()}
-    sql = (
-        {name: text for one in products for name, text in own_statements(plan, one).items()} if driver else {}
-    )
+    sql = audit_sql(plan, product)
+    for one in products if driver else ():
+        sql |= own_statements(plan, one)
     return {
         "header": header("#", product.spec.folder + (f"{FOR_INSTANCE}{instance}" if instance else "")),
         "docstring": triple_quoted(summary(product)),
@@ -60,7 +60,7 @@ def module_values(
         "instance": instance,
         "data": product_data(plan, product, root, orchestrator),
         "inside": {one.name: product_data(plan, one, root, orchestrator) for one in inside},
-        "sql": audit_sql(plan, product) | sql,
+        "sql": sql,
         "inside_sql": {one.name: audit_sql(plan, one) for one in inside},
         "deployment": deployment(plan, product, "PRODUCT", "SQL"),
         "runtime": bundle((*modules, *sorted(needed), *([driver.module] if driver else []))),
@@ -93,18 +93,14 @@ def audit_sql(plan: Plan, product: ProductPlan) -> dict[str, Block]:
 
 def own_statements(plan: Plan, product: ProductPlan) -> dict[str, Block]:
     dialect, addons = plan.project.settings.warehouse, addons_of(plan, product)
-    macros = {
-        "create_schema": f"{dialect}_create_schema",
-        "open_records": "",
-        "read_builds": "",
-        "record_builds": "",
-    }
+    names = ["create_schema", "open_records", "read_builds", "record_builds"]
     if product.checked_by:
-        macros["record_checks"] = ""
+        names.append("record_checks")
     if "python_cache" in addons or any(task.stage for task in product.tasks):
-        macros["signature"] = f"{dialect}_signature"
+        names.append("signature")
     if "claim_tables" in addons:
-        macros["labels"] = f"{dialect}_labels"
+        names.append("labels")
     if product.ports:
-        macros |= {"unpassed_builds": "", "record_publisher": "", "publish": f"{dialect}_publish"}
-    return {name: Block(own_statement(macro or name)) for name, macro in macros.items()}
+        names += ["unpassed_builds", "record_publisher", "publish"]
+    macros = {name: f"{dialect}_{name}" if name in STATEMENTS_BY_DIALECT else name for name in names}
+    return {name: Block(own_statement(macro)) for name, macro in macros.items()}

@@ -26,30 +26,19 @@ def render_module(project: Project, template: str, **values: Any) -> str:
     try:
         text = checked_template(folder, path.name, label).render(values).rstrip() + "\n"
     except jinja2.TemplateSyntaxError as error:
-        raise failure(
-            f"this is not a valid template: {error.message}", Position(label, error.lineno)
-        ) from None
+        at = Position(label, error.lineno)
+        raise failure(f"this is not a valid template: {error.message}", at) from None
     except (jinja2.TemplateError, ArithmeticError, LookupError, TypeError, ValueError) as error:
-        lines = [
-            frame.lineno or 1
-            for frame in traceback.extract_tb(error.__traceback__)
-            if frame.filename == str(path)
-        ]
-        raise failure(
-            f"this cannot be rendered: {error}", Position(label, lines[-1] if lines else 1)
-        ) from None
+        frames = reversed(traceback.extract_tb(error.__traceback__))
+        line = next((frame.lineno for frame in frames if frame.filename == str(path)), None)
+        raise failure(f"this cannot be rendered: {error}", Position(label, line or 1)) from None
     try:
         ast.parse(text)
     except SyntaxError as error:
         written = (error.text or "").strip()
-        lines = [
-            number
-            for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1)
-            if line.strip() == written
-        ]
-        raise failure(
-            f"this gives invalid Python ({error.msg}): {written}", Position(label, lines[0] if lines else 1)
-        ) from None
+        lines = [one.strip() for one in path.read_text("utf-8-sig").splitlines()]
+        at = Position(label, lines.index(written) + 1 if written in lines else 1)
+        raise failure(f"this gives invalid Python ({error.msg}): {written}", at) from None
     return text
 
 
@@ -65,13 +54,11 @@ def own_templates(root: Path, folder: Path) -> list[str]:
 def checked_template(folder: Path, name: str, label: str) -> jinja2.Template:
     own, ours = jinja2.FileSystemLoader(folder, "utf-8-sig"), environment(False)
     assert ours.loader
-    jinja = ours.overlay(
-        loader=jinja2.ChoiceLoader([jinja2.PrefixLoader({"dpb": ours.loader}), own, ours.loader])
-    )
+    loaders = [jinja2.PrefixLoader({"dpb": ours.loader}), own, ours.loader]
+    jinja = ours.overlay(loader=jinja2.ChoiceLoader(loaders))
     tree = jinja.parse(own.get_source(jinja, name)[0])
-    if [getattr(one.template, "value", None) for one in tree.find_all(jinja2.nodes.Extends)] != [
-        f"dpb/{name}"
-    ]:
+    extended = [getattr(one.template, "value", None) for one in tree.find_all(jinja2.nodes.Extends)]
+    if extended != [f"dpb/{name}"]:
         raise failure(f'this must start with {{% extends "dpb/{name}" %}}', Position(label))
     for block in tree.find_all(jinja2.nodes.Block):
         if block.name not in OPEN_BLOCKS:

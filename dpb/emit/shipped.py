@@ -43,7 +43,5 @@ def environment(writes_jinja: bool) -> jinja2.Environment:
 
 
 def render(template: str, **values: Any) -> str:
-    return (
-        environment(template.startswith("dbt/")).get_template(f"{template}.jinja").render(values).rstrip()
-        + "\n"
-    )
+    jinja = environment(template.startswith("dbt/"))
+    return jinja.get_template(f"{template}.jinja").render(values).rstrip() + "\n"

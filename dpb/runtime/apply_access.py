@@ -52,14 +52,10 @@ def with_versions(ports: Sequence[Port], builds: Mapping[str, Build]) -> list[di
 
     def described(port: Port, view: View) -> dict[str, Any]:
         build = builds[view["table"]]
-        version = build["build_id"] and digest_of(
-            build["build_id"], build["pii"], view, port.get("pii_readers")
-        )
-        return {
-            **view,
-            "version": version,
-            "warnings": [one for some in build["warnings"].values() for one in some],
-        }
+        build_id, pii_readers = build["build_id"], port.get("pii_readers")
+        version = build_id and digest_of(build_id, build["pii"], view, pii_readers)
+        warnings = [one for some in build["warnings"].values() for one in some]
+        return {**view, "version": version, "warnings": warnings}
 
     return [{**port, "views": [described(port, view) for view in port["views"]]} for port in ports]
 
@@ -76,9 +72,8 @@ def publish(session: Session, run: Run, request: Mapping[str, Any]) -> None:
         with session.transaction():
             rows = session.call(run.sql["publish"], home, request)
             refuse([text for kind, text, _ in rows if kind == "refusal"])
-            for statement, failure in (
-                (text, failure) for kind, text, failure in rows if kind == "statement"
-            ):
+            statements = [(text, failure) for kind, text, failure in rows if kind == "statement"]
+            for statement, failure in statements:
                 try:
                     session.rows(statement)
                 except run.warehouse.error as error:

@@ -14,12 +14,12 @@ def borrow_inputs(session: Session, run: Run) -> dict[str, Location]:
         for place in (own, *own["otherwise"])
         if session.comment(place["port"], name.partition(".")[2])
     }
-    chosen = {
-        name: next(
-            (place for place in (own, *own["otherwise"]) if place["port"] in published), own["otherwise"][-1]
-        )
-        for name, own in inputs.items()
-    }
+
+    def first_published(own: Location) -> Location:
+        places = (own, *own["otherwise"])
+        return next((place for place in places if place["port"] in published), places[-1])
+
+    chosen = {name: first_published(own) for name, own in inputs.items()}
     borrowed = {place["port"]: inputs[name] for name, place in chosen.items() if place is not inputs[name]}
     for port, own in borrowed.items():
         masks = ", where its masks apply to this product too" if "pii" in own else ""

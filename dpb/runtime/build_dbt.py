@@ -57,17 +57,15 @@ def build_and_record(spec: DbtSpec, run: Run) -> tuple[NodeReports, str | None]:
         if resume.kept:
             run.log.info(f"{len(resume.kept)} of {counted(len(spec['tables']), 'table')} need no building")
         if not (selection := resume.selection()):
+            parse_only = resume.manifest and DbtBuild(DbtExit(0, ""), resume.manifest, {})
             with warehouse.session() as session:
-                return record_dbt_build(
-                    resume, session, resume.manifest and DbtBuild(DbtExit(0, ""), resume.manifest, {})
-                )
+                return record_dbt_build(resume, session, parse_only)
 
         for check in filter(None, (addons.claim_tables, addons.check_freshness)):
             check(dbt)
+        to_build = [table for table, node in spec["tables"].items() if node not in resume.kept]
         with warehouse.session() as session:
-            start_builds(
-                session, run, [table for table, node in spec["tables"].items() if node not in resume.kept]
-            )
+            start_builds(session, run, to_build)
         build = dbt.build(selection)
         with warehouse.session() as session:
             return record_dbt_build(resume, session, build)
@@ -83,35 +81,32 @@ def record_dbt_build(
     failure = dbt_failure(spec, build, resume.kept) if build else None
     builds, warnings = dict(resume.kept), dbt_warnings(build) if build else {}
     if build:
+        nodes, target = build.manifest.nodes, build.manifest.target
         built = [node for node in names if reports.get(node, {}).get("status") == "success"]
-        require_same_database(
-            run, session, build.manifest.target, (build.manifest.nodes[node] for node in built)
-        )
+        require_same_database(run, session, target, (nodes[node] for node in built))
         for node in built:
-            builds[node] = dbt_build(build.manifest.nodes[node], build.manifest.target["schema"])
+            builds[node] = new_dbt_build(nodes[node], target["schema"])
             builds[node]["warnings"] = {run.task: warnings.get(node, [])}
             count_rows(session, run, builds[node], reports[node])
         receipts = resume.receipts(build, builds, failure, session)
         for node, made in builds.items():
-            columns = build.manifest.nodes.get(node, {}).get("columns", {})
+            columns = nodes.get(node, {}).get("columns", {})
             made |= {"receipt": receipts.get(node), "dbt_marks": pii_marks(columns.values())}
         places = {names[node]: f"{one['schema']}.{one['identifier']}" for node, one in builds.items()}
         label_records(session, run, places)
 
-    record_builds(
-        session,
-        run,
-        {names[node]: finished_build(run, names[node], one, not failure) for node, one in builds.items()},
-    )
+    records = {
+        names[node]: finished_build(run, names[node], one, not failure) for node, one in builds.items()
+    }
+    record_builds(session, run, records)
     if not failure:
         links = spec.get("links", {})
-        record_checks(
-            session, run, True, {links[node]: found for node, found in warnings.items() if node in links}
-        )
+        of_others = {links[node]: found for node, found in warnings.items() if node in links}
+        record_checks(session, run, True, of_others)
     return reports, failure
 
 
-def dbt_build(node: Mapping[str, Any], dbt_schema: str) -> Build:
+def new_dbt_build(node: Mapping[str, Any], dbt_schema: str) -> Build:
     return new_build(node["schema"], node["alias"], node["checksum"]["checksum"]) | {
         "database": node["database"],
         "dbt_schema": dbt_schema,

@@ -44,21 +44,16 @@ def label_records(session: Session, run: Run, dbt_tables: Mapping[str, str]) -> 
     label: dict[str, Any] = {key: product.get(key) or old.get(key) for key in ("project", "instance")}
     ours = {table for spec in product["tasks"].values() if "nodes" in spec for table in spec["tables"]}
     places = {table: place for table, place in old.get("dbt_tables", {}).items() if table in ours}
-    label |= {
-        "prefix": product["prefix"],
-        "product": product["name"],
-        "dbt_tables": places | dict(dbt_tables),
-    }
-    label["origin"] = digest_of(run.root)
+    label |= {"prefix": product["prefix"], "product": product["name"]}
+    label |= {"dbt_tables": places | dict(dbt_tables), "origin": digest_of(run.root)}
     if old.get("instance") and label["instance"] not in (None, old["instance"]) and not run.options.take_over:
         raise TaskError(
             f"this run may not touch {product['name']}: the instance {old['instance']} builds it here. Give "
             f"{label['instance']} a prefix or a database of its own; if it is a new name, use take_over."
         )
     if label != old:
-        session.rows(
-            f"comment on table {session.relation(home, '_dpb_builds')} is {sql_text(json.dumps(label))}"
-        )
+        records = session.relation(home, "_dpb_builds")
+        session.rows(f"comment on table {records} is {sql_text(json.dumps(label))}")
 
 
 def read_builds(session: Session, run: Run) -> dict[str, Build]:
@@ -103,7 +98,9 @@ def finished_build(run: Run, table: str, build: Build, passed: bool) -> Build:
 def record_checks(session: Session, run: Run, passed: bool, warnings: Mapping[str, list[str]] = {}) -> None:
     """For the tables that this task checks, and another built: it has started, or it has passed."""
     checked = {table: tasks for table, tasks in run.product["checked_by"].items() if run.task in tasks}
-    builds, checks = read_builds(session, run) if checked else {}, {}
+    if not checked:
+        return
+    builds, checks = read_builds(session, run), {}
     for table in checked.keys() & builds.keys():
         tasks, before = checked[table], checked[table].index(run.task)
         checks[table] = {

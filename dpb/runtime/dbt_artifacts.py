@@ -13,22 +13,18 @@ def keep_artifacts(work: Path, run: Run) -> None:
     store, product = run.product["dbt"]["artifacts"], run.product["prefix"] + run.product["name"]
     names = (re.sub(r"[^\w.+-]", "_", name) for name in (product, run.id, run.task))
     base = "/".join([store.rstrip("/"), *names])
-    folders = (base + f"-{number}" * (number > 1) for number in itertools.count(1))
+    folders = itertools.chain([base], (f"{base}-{number}" for number in itertools.count(2)))
     try:
         if "://" in store:
             import fsspec
 
-            files = (
-                fsspec.core.url_to_fs(store, auto_mkdir=True)[0]
-                if store.startswith("file:")
-                else fsspec.core.url_to_fs(store)[0]
-            )
+            options = {"auto_mkdir": True} if store.startswith("file:") else {}
+            files, _ = fsspec.core.url_to_fs(store, **options)
             folder = next(one for one in folders if not files.exists(f"{one}/run_results.json"))
             copy = files.put_file
         else:
-            folder = str(
-                next(path for one in folders if not (path := run.root / Path(one).expanduser()).exists())
-            )
+            paths = (run.root / Path(one).expanduser() for one in folders)
+            folder = str(next(path for path in paths if not path.exists()))
             Path(folder).mkdir(parents=True)
             copy = shutil.copyfile
         for name in ("manifest.json", "run_results.json"):

@@ -20,6 +20,7 @@ LOOKING_JINJA = re.compile(
     r"\b(?:run_started_at|invocation_id|random)\b"
     r"|\b(?:run_query|statement|execute|get_relations?\w*|now|utcnow|today)(?=\s*\()"
 )
+BUILT_IN_PACKAGES = ("dbt", "dbt_duckdb", "dbt_postgres")
 WRITING_SQL = re.compile(r"(?i)\b(insert|update|delete|merge|copy|call|truncate)\b")
 
 
@@ -60,9 +61,8 @@ class DbtCache(Resume):
         self, node: str, made: Build, code: DbtCode, build: DbtBuild, session: Session
     ) -> dict[str, Any]:
         if node in self.kept:
-            return {
-                key: one for key, one in self.kept[node]["receipt"].items() if key in ("outside", "signature")
-            }
+            receipt = self.kept[node]["receipt"]
+            return {key: receipt[key] for key in ("outside", "signature") if key in receipt}
         return {"outside": self.outside_input(node, code, build), "signature": self.signature(made, session)}
 
     def signature(self, build: Build, session: Session) -> str | None:
@@ -83,11 +83,10 @@ class DbtCache(Resume):
         if config.get("incremental_strategy") == "microbatch" or code.nodes[node].get("language") == "python":
             return "it is a microbatch or Python model"
         hooks = [hook["sql"] for side in ("pre-hook", "post-hook") for hook in config.get(side) or ()]
+        database = self.dbt.database
         near = (parent for part in code.parts(node) for parent in (part, *dbt_parents(code.nodes[part])))
         known = [code.nodes[one].get("relation_name") for one in near if one in code.nodes]
-        known += [
-            f'"{self.dbt.database}"."{one["schema"]}"."{one["name"]}"' for one in self.dbt.inputs.values()
-        ]
+        known += [f'"{database}"."{one["schema"]}"."{one["name"]}"' for one in self.dbt.inputs.values()]
         for part in (code.nodes[key] for key in code.parts(node)):
             texts = [part.get("raw_code") or "", *self.macros_of(part, build)]
             if found := LOOKING_JINJA.search("\n".join(JINJA_CODE.findall("\n".join(texts)))):
@@ -102,12 +101,7 @@ class DbtCache(Resume):
         """The text of those that it calls, but for dbt's own and the adapter's."""
         macros, found = build.manifest.macros, list(node["depends_on"].get("macros") or ())
         for key in found:  # which grows
-            found += [
-                one for one in macros.get(key, {}).get("depends_on", {}).get("macros", ()) if one not in found
-            ]
-        built_in = ("dbt", "dbt_duckdb", "dbt_postgres")
-        return [
-            macros[key]["macro_sql"]
-            for key in found
-            if key in macros and macros[key]["package_name"] not in built_in
-        ]
+            called = macros.get(key, {}).get("depends_on", {}).get("macros", ())
+            found += [one for one in called if one not in found]
+        used = (macros[key] for key in found if key in macros)
+        return [macro["macro_sql"] for macro in used if macro["package_name"] not in BUILT_IN_PACKAGES]

@@ -103,22 +103,19 @@ class DbtCode:
 
     def is_inlined(self, key: str) -> bool:
         node = self.nodes.get(key, {})
-        return (
-            node.get("resource_type") == "function"
-            or node.get("config", {}).get("materialized") == "ephemeral"
-        )
+        is_ephemeral = node.get("config", {}).get("materialized") == "ephemeral"
+        return is_ephemeral or node.get("resource_type") == "function"
 
     def reads(self, table: str) -> list[str]:
         """What it is made from, and what its tests read from outside the task."""
-        made_from, tested = (
-            set[str](),
-            {one for part in self.parts(table) for one in dbt_parents(self.nodes[part])},
-        )
+        tested = {one for part in self.parts(table) for one in dbt_parents(self.nodes[part])}
+        made_from: set[str] = set()
         pending = dbt_parents(self.nodes[table])
         while pending:
             if (parent := pending.pop()) not in made_from:
                 made_from.add(parent)
-                pending += dbt_parents(self.nodes[parent]) if self.is_inlined(parent) else ()
+                if self.is_inlined(parent):
+                    pending += dbt_parents(self.nodes[parent])
         return sorted(one for one in made_from | (tested - self.tables) if not self.is_inlined(one))
 
     def digest(self, table: str) -> str:

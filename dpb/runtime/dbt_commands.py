@@ -78,7 +78,8 @@ class DbtCommands:
 
     def build(self, selection: DbtSelection) -> DbtBuild:
         command, options = ["build"], self.run.options
-        command += ["--full-refresh"] if options.full_refresh else []
+        if options.full_refresh:
+            command.append("--full-refresh")
         for side, time in zip(("start", "end"), options.event_time or (), strict=False):
             command += [f"--event-time-{side}", f"{time:%Y-%m-%dT%H:%M:%S}"]
         with self.call(command, selection, "run_results.json") as (work, dbt):

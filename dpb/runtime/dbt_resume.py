@@ -15,6 +15,7 @@ from dpb.runtime.digests import digest_of
 from dpb.runtime.stamps import data_stamp, table_signature
 from dpb.runtime.warehouse import Session
 
+PASSING_STATUSES = ("success", "pass", "warn")
 MOST_ROWS_WATCHED = 5_000_000  # of a table that is read whole, to learn if it has changed since
 
 
@@ -91,56 +92,54 @@ class Resume:
             return None
         # Eagerly, dbt runs each test that touches a table that it builds, a test on a kept one too.
         settled = {*self.kept, *self.earlier_verdicts()}
-        return DbtSelection(
-            [one for one in whole.chosen if one not in settled] + again, whole.left_out, "eager"
-        )
+        chosen = [one for one in whole.chosen if one not in settled]
+        return DbtSelection(chosen + again, whole.left_out, "eager")
 
     def receipts(
         self, build: DbtBuild, builds: Mapping[str, Build], failure: str | None, session: Session
     ) -> dict[str, Any]:
         """For those of `builds`, by node, that passed all their tests."""
+        if not self.wants_receipts(bool(failure)):
+            return {}
         failed = [key for key, result in build.results.items() if is_failure(result)]
         # The next try would not meet a failure again, unless it belongs to a node that it runs.
         is_of_nodes = failed and not any(key.startswith("operation.") for key in failed)
-        if not self.wants_receipts(bool(failure)) or (
-            failure and (not is_of_nodes or build.manifest.drift_from(self.spec))
-        ):
+        if failure and (not is_of_nodes or build.manifest.drift_from(self.spec)):
             return {}
         files = self.read_files(dbt_folders(build.manifest))
         if files.changed_at > self.started:  # so dbt may have read something else
             return {}
         code = self.code_of(build.manifest, files)
-        unpassed = {
-            key for key, one in build.results.items() if one["status"] not in ("success", "pass", "warn")
-        }
+        unpassed = {key for key, one in build.results.items() if one["status"] not in PASSING_STATUSES}
         above_failures = dbt_ancestry(code.nodes, failed)
         watched = self.watch([one for one in above_failures if one not in self.stamps], code, session)
         stamps = self.stamps | {node: one["build_id"] for node, one in builds.items()}
-
         verdicts = self.earlier_verdicts() | {key: one["failures"] or 0 for key, one in build.results.items()}
 
         ports = self.run.product["tasks"].get("apply_access", {}).get("ports", ())
         published = {self.spec["tables"].get(view["table"]) for port in ports for view in port["views"]}
 
         receipts, whole = {}, self.whole_digest(files)
-        for node in builds:
+        for node, made in builds.items():
             tests, reads = code.tests[node], code.reads(node)
             unrun = [test for test in tests if test not in verdicts and test.startswith("test.")]
-            if unpassed.isdisjoint(tests) and not unrun:
-                is_shown = bool(failure) and node in published
-                own = is_shown and builds[node]["materialized"] != "view"
-                place = session.relation(builds[node]["schema"], builds[node]["identifier"])
-                receipts[node] = {
-                    "folders": files.folders,
-                    "files": whole,
-                    "code": self.code_digest(code, node),
-                    "inputs": {one: stamps.get(one) for one in reads if one in stamps or one in code.tables},
-                    "watched": dict(watched[one] for one in reads if one in watched)
-                    | (self.signed([place], session) if own else {}),
-                    "shows_outside": is_shown and self.is_view_of_outside(node, code),
-                    "tests": {test: verdicts[test] for test in tests if test in verdicts},
-                    "has_loose_tests": bool(code.tests[""]),
-                } | self.more_of_receipt(node, builds[node], code, build, session)
+            if unrun or unpassed.intersection(tests):
+                continue
+            is_shown = bool(failure) and node in published
+            signatures = dict(watched[one] for one in reads if one in watched)
+            if is_shown and made["materialized"] != "view":
+                signatures |= self.signed([session.relation(made["schema"], made["identifier"])], session)
+            receipts[node] = {
+                "folders": files.folders,
+                "files": whole,
+                "code": self.code_digest(code, node),
+                "inputs": {one: stamps.get(one) for one in reads if one in stamps or one in code.tables},
+                "watched": signatures,
+                "shows_outside": is_shown and self.is_view_of_outside(node, code),
+                "tests": {test: verdicts[test] for test in tests if test in verdicts},
+                "has_loose_tests": bool(code.tests[""]),
+                **self.more_of_receipt(node, made, code, build, session),
+            }
         return receipts
 
     def earlier_verdicts(self) -> dict[str, Any]:
@@ -157,13 +156,10 @@ class Resume:
 
     def watch(self, nodes: Collection[str], code: DbtCode, session: Session) -> dict[str, tuple[str, str]]:
         """Someone may mend a source's rows before the retry, which must then start from there."""
-        relations = {
-            node: code.nodes[node].get("relation_name") for node in nodes if node.startswith("source.")
-        }
+        sources = (node for node in nodes if node.startswith("source."))
+        relations = {node: code.nodes[node].get("relation_name") for node in sources}
         signed = self.signed(filter(None, relations.values()), session)
-        return {
-            node: (relation, signed[relation]) for node, relation in relations.items() if relation in signed
-        }
+        return {node: (name, signed[name]) for node, name in relations.items() if name in signed}
 
     def signed(self, relations: Iterable[str], session: Session) -> dict[str, str]:
         found = {one: table_signature(session, self.run, one, MOST_ROWS_WATCHED) for one in relations}

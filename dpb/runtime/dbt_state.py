@@ -34,14 +34,8 @@ def write_dbt_state(
     results = [{"unique_id": node, "status": status, **blank} for node, status in statuses.items()]
     write_dbt_artifact(folder / "run_results.json", "run-results/v5", results=results, elapsed_time=0)
 
-    arguments = [
-        "--state",
-        str(folder),
-        "--select",
-        "result:skipped",
-        "--indirect-selection",
-        selection.indirect,
-    ]
+    arguments = ["--state", str(folder), "--select", "result:skipped"]
+    arguments += ["--indirect-selection", selection.indirect]
     if selection.left_out:
         arguments += ["--exclude", "result:pass"]
     if ports:

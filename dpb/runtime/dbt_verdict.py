@@ -19,11 +19,8 @@ def dbt_failure(spec: DbtSpec, build: DbtBuild, kept: Collection[str]) -> str | 
     nodes, results, tables = build.manifest.nodes, build.results, set(spec["tables"].values())
     # A test on kept tables alone passed when they were built.
     on_tables = {key: tables.intersection(dbt_parents(node)) for key, node in nodes.items()} if kept else {}
-    done = {
-        *results,
-        *kept,
-        *(key for key, on in on_tables.items() if on and on.issubset(kept) and key not in tables),
-    }
+    passed_before = (key for key, on in on_tables.items() if on and on.issubset(kept) and key not in tables)
+    done = {*results, *kept, *passed_before}
 
     lines = [f"{node}: {describe_failure(result)}" for node, result in results.items() if is_failure(result)]
     if lines:
@@ -63,7 +60,8 @@ def node_reports(
     reports: NodeReports = {node: {"status": "kept", "rows": None, "seconds": 0} for node in kept}
     reports |= {test: {"status": "kept", "rows": rows, "seconds": 0} for test, rows in verdicts.items()}
     for node, result in results.items():
-        rows = result["failures"] if "test." in node[:10] else result["adapter_response"].get("rows_affected")
+        is_test = node.startswith(("test.", "unit_test."))
+        rows = result["failures"] if is_test else result["adapter_response"].get("rows_affected")
         seconds = round(result["execution_time"], 2)
         reports[node] = {"status": result["status"], "rows": None if rows == -1 else rows, "seconds": seconds}
     return reports

@@ -66,21 +66,16 @@ def perform_on_airflow(
     step: Step, deployment: Deployment, task: str, operator: BaseOperator, context: Context
 ) -> object:
     product, log, connection = deployment.product, operator.log, None
-    if (warehouse := deployment.warehouse) and (
-        step is not step_publish_outputs or deployment.addons.has_news
-    ):
+    needs_connection = step is not step_publish_outputs or deployment.addons.has_news
+    if needs_connection and (warehouse := deployment.warehouse):
         connection = warehouse.from_hook(hook_of(product["connection"]), log)
     # Two DAGs that build one product may have runs of the same name.
     is_inside_another = operator.dag_id != product["prefix"] + product["name"]
     run_id = f"{operator.dag_id}/" * is_inside_another + context["run_id"]
     started = context["dag_run"].start_date or context["dag_run"].run_after
-    options = options_of(deployment, context)
-    return perform(
-        step,
-        Run(
-            deployment, run_id, task, context.get("logical_date"), options, connection, log, started, context
-        ),
-    )
+    options, logical_date = options_of(deployment, context), context.get("logical_date")
+    run = Run(deployment, run_id, task, logical_date, options, connection, log, started, context)
+    return perform(step, run)
 
 
 class StepOperator(BaseOperator):

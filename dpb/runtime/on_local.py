@@ -56,9 +56,8 @@ def run_script(deployment: Deployment, tasks: Mapping[str, LocalTask], arguments
     parser.add_argument("--event-time-start", metavar="TIME", help="backfill microbatch models from here")
     parser.add_argument("--event-time-end", metavar="TIME", help="up to here")
     given = vars(parser.parse_args(arguments))
-    upstream = (
-        deployment.product.get("upstream", []) if given["upstream"] or "inline" in deployment.product else []
-    )
+    wants_upstream = given["upstream"] or "inline" in deployment.product
+    upstream = deployment.product.get("upstream", []) if wants_upstream else []
     try:
         options = run_options(given)
     except TaskError as error:
@@ -123,7 +122,7 @@ class LocalScheduler:
         self.overdue: set[LocalAttempt] = set()
 
     def run_all(self) -> list[str]:
-        warehouse = self.run.deployment.warehouse
+        warehouse, fail_fast = self.run.deployment.warehouse, self.run.product.get("fail_fast")
         order = TopologicalSorter({name: task.after for name, task in self.tasks.items()})
         order.prepare()
         ready, passed = list(order.get_ready()), list[str]()
@@ -136,10 +135,7 @@ class LocalScheduler:
                         passed.append(attempt.task)
                         order.done(attempt.task)
                         ready += order.get_ready()
-                    elif (
-                        self.run.product.get("fail_fast")
-                        and attempt.number == self.tasks[attempt.task].retries
-                    ):
+                    elif fail_fast and attempt.number == self.tasks[attempt.task].retries:
                         return passed
         finally:
             for attempt in self.running:

@@ -11,12 +11,8 @@ def claim_dbt_tables(dbt: DbtCommands) -> None:
     """Before dbt writes. Only the profile keeps them apart, and it may be anyone's."""
     run, tables = dbt.run, dbt.spec["tables"]
     if not (known := run.product.get("dbt_places")):
-        nodes = dbt.parsed.nodes
-        known = {
-            node: f"{nodes[node]['schema']}.{nodes[node]['alias']}"
-            for node in tables.values()
-            if node in nodes
-        }
+        nodes = (dbt.parsed.nodes[key] for key in tables.values() if key in dbt.parsed.nodes)
+        known = {node["unique_id"]: f"{node['schema']}.{node['alias']}" for node in nodes}
     places = {table: known[node] for table, node in tables.items() if node in known}
     with run.warehouse.session() as session:
         for _, text, _ in session.call(run.sql["labels"], ""):

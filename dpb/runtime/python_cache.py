@@ -36,30 +36,30 @@ class PythonCache:
 
     def kept(self, context: Mapping[str, Any]) -> Build | None:
         """The last build, if it still holds. No connection may be open, for the fingerprint's sake."""
-        spec, mode = self.spec, self.run.options.cache_mode
+        spec, table, mode = self.spec, self.spec["table"], self.run.options.cache_mode
         reason, then = self.change(), (self.last and self.last["receipt"]) or {}
         if "fingerprint" in spec:
             is_ignored = mode == "ignore_fresh_input" and not reason
             self.receipt["fingerprint"] = then["fingerprint"] if is_ignored else self.fingerprint(context)
-        if not reason and mode == "force_fresh_input" and spec.get("reads_outside"):
-            reason = "force_fresh_input"
-        elif not reason and self.receipt["fingerprint"] != then["fingerprint"]:
-            reason = "its fingerprint is new"
-        elif (
-            not reason
-            and spec.get("reads_outside")
-            and "fingerprint" not in spec
-            and mode not in FRESH_INPUT_IGNORED
-        ):
-            reason = "it may read an outside source, and has no fingerprint"
-        if reason and mode == "assert_no_fresh_input" and spec.get("reads_outside"):
-            raise TaskError(
-                f"assert_no_fresh_input: building {spec['table']} would read an outside source; {reason}"
-            )
-        self.run.log.info(
-            f"{spec['table']} is " + (f"built: {reason}" if reason else "kept: nothing has changed")
-        )
-        return None if reason else self.last
+        reason = reason or self.fresh_input(then["fingerprint"])
+        if not reason:
+            self.run.log.info(f"{table} is kept: nothing has changed")
+            return self.last
+        if mode == "assert_no_fresh_input" and spec.get("reads_outside"):
+            raise TaskError(f"assert_no_fresh_input: building {table} would read an outside source; {reason}")
+        self.run.log.info(f"{table} is built: {reason}")
+        return None
+
+    def fresh_input(self, last_fingerprint: str | None) -> str | None:
+        """Why an outside source has the table built again, if one does."""
+        reads_outside, mode = self.spec.get("reads_outside"), self.run.options.cache_mode
+        if reads_outside and mode == "force_fresh_input":
+            return "force_fresh_input"
+        if self.receipt["fingerprint"] != last_fingerprint:
+            return "its fingerprint is new"
+        if reads_outside and "fingerprint" not in self.spec and mode not in FRESH_INPUT_IGNORED:
+            return "it may read an outside source, and has no fingerprint"
+        return None
 
     def change(self) -> str | None:
         last = self.last
@@ -67,14 +67,13 @@ class PythonCache:
             return "this run asks for it"
         if not last or not last["receipt"] or last["state"] != "passed":
             return "no earlier build has passed"
-        imported = last["receipt"]["imported"].items()
-        if last["receipt"]["code"] != self.receipt["code"] or any(
-            file_digest(self.run.root / path) != then for path, then in imported
-        ):
+        then, now = last["receipt"], self.receipt
+        edited = (file_digest(self.run.root / path) != digest for path, digest in then["imported"].items())
+        if then["code"] != now["code"] or any(edited):
             return "its code, params or rules have changed"
-        if last["receipt"]["inputs"] != self.receipt["inputs"] or not all(self.receipt["inputs"].values()):
+        if then["inputs"] != now["inputs"] or not all(now["inputs"].values()):
             return "what it reads has changed"
-        if not self.signature or last["receipt"]["signature"] != self.signature:
+        if not self.signature or then["signature"] != self.signature:
             return "it is not as its last build left it"
         return None
 
@@ -107,18 +106,13 @@ class PythonCache:
             wanted = inspect.signature(function).parameters
             takes_any = any(one.kind == one.VAR_KEYWORD for one in wanted.values())
             arguments = {key: one for key, one in self.spec["params"].items() if takes_any or key in wanted}
-            arguments |= (
-                {"context": SimpleNamespace(**context, connect=connect)} if "context" in wanted else {}
-            )
+            if "context" in wanted:
+                arguments["context"] = SimpleNamespace(**context, connect=connect)
+            result = function(**arguments)
             # The text of anything else may be cut short, or the same for other data.
-            if (
-                (result := function(**arguments)) is None
-                or hasattr(result, "shape")
-                or inspect.isgenerator(result)
-            ):
-                raise TaskError(
-                    f"{name} returned {type(result).__name__}; return text, a number, a date or a list"
-                )
+            if result is None or hasattr(result, "shape") or inspect.isgenerator(result):
+                kind = type(result).__name__
+                raise TaskError(f"{name} returned {kind}; return text, a number, a date or a list")
             return digest_of(repr(result))
 
 

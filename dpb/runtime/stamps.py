@@ -17,9 +17,8 @@ def data_stamp(
         return builds.get(name, {}).get("build_id")
     place = inputs[name]
     comment = session.comment(place["port"], name.partition(".")[2])
-    return (
-        digest_of(place["schema"], comment) if "\nVersion: " in comment and not place.get("is_live") else None
-    )
+    is_versioned = "\nVersion: " in comment and not place.get("is_live")
+    return digest_of(place["schema"], comment) if is_versioned else None
 
 
 def table_signature(session: Session, run: Run, relation: str, most_rows: int | None = None) -> str | None:

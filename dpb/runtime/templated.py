@@ -25,9 +25,8 @@ def render_vars(settings: DbtSettings, run: Run) -> DbtSettings:
     for number, (name, template) in enumerate(settings["templated_vars"].items()):
         if isinstance(template, str) and SECRET_WORDS.search(template):
             env[f"TEMPLATED_VAR_{number}"] = values.pop(name)
-            secrets[name] = (
-                f"{{{{ env_var('TEMPLATED_VAR_{number}') }}}}"  # dbt renders a var where it is used
-            )
+            # dbt renders a var where it is used.
+            secrets[name] = f"{{{{ env_var('TEMPLATED_VAR_{number}') }}}}"
     return {
         **settings,
         "vars": settings["vars"] | values,

@@ -18,6 +18,7 @@ from dpb.spec.shapes import Name, fields_of
 from dpb.spec.yaml_tree import MAX_BYTES, Mapping, Tree, parse_yaml
 
 ROOT_FILE = "datapatchbay.yaml"
+TABLE_KEY = re.compile(rb"(?m)^(build|columns|rules):")
 NAME_RULE = "letters, digits, _ and -, starting with a letter or digit"
 
 
@@ -104,9 +105,8 @@ def load_project(
 
 
 def no_instance(name: str, known: Iterable[str]) -> str:
-    return (
-        f"there is no instance {name}{did_you_mean(name, known) or f'; add it to instances in {ROOT_FILE}'}"
-    )
+    fix = did_you_mean(name, known) or f"; add it to instances in {ROOT_FILE}"
+    return f"there is no instance {name}{fix}"
 
 
 def check_instances(project: Project, problems: Problems) -> None:
@@ -182,14 +182,9 @@ class Loader:
         # Build code may have YAML of its own, so only what looks like a table file is taken for one.
         for path in sorted([*folder.glob("*.[yY]*[lL]"), *folder.glob("[tT]able*/**/*.[yY]*[lL]")]):
             is_read = path in paths or (path.parent == folder / "tables" and path.suffix in (".yaml", ".yml"))
-            if (
-                not is_read
-                and path.is_file()
-                and re.search(rb"(?m)^(build|columns|rules):", path.read_bytes())
-            ):
-                self.problems.error(
-                    self.position(path), "this would not be read: a table file is tables/NAME.yaml"
-                )
+            if not is_read and path.is_file() and TABLE_KEY.search(path.read_bytes()):
+                message = "this would not be read: a table file is tables/NAME.yaml"
+                self.problems.error(self.position(path), message)
         return product
 
     def table(self, paths: list[Path], product: ProductSpec) -> TableSpec:
