@@ -3,7 +3,28 @@
 import re
 import textwrap
 
+import pytest
+
+from dpb.errors import Problems
+from dpb.spec.files import FILE_KINDS
+from dpb.spec.reader import Reader
+from dpb.spec.yaml_tree import parse_yaml
 from tests.support.repo import PROJECT
+
+# What each page's YAML examples are, in order. None is another program's file.
+YAML_EXAMPLES = {
+    "cache.md": ["table"],
+    "containers.md": ["table", "table"],
+    "dbt-package.md": [None, None],
+    "deploying.md": ["datapatchbay", "dataproduct"],
+    "extending.md": ["table"],
+    "files.md": ["dataproduct", "table"],
+    "install.md": [None, None, None],
+    "instances.md": ["datapatchbay", None],
+    "pii.md": ["table"],
+    "python-tables.md": ["table"],
+    "rules.md": ["table"],
+}
 
 
 def blocks(page, language):
@@ -16,6 +37,30 @@ def test_the_tutorial_runs(repo):
     assert re.search(r"orders failed\n.*?│ +8 │", result.out, re.DOTALL)
     repo.database = repo.root / "shop.duckdb"
     assert repo.rows("select count(*) from orders_v1.orders") == [(9,)]
+
+
+def test_the_adoption_page_runs(repo):
+    repo.write(
+        {
+            "dbt_project.yml": "name: acme\nprofile: acme\n",
+            "profiles.yml": "acme: {target: dev, outputs: {dev: {type: duckdb, path: acme.duckdb}}}\n",
+            "models/answers.sql": "select 42 as answer",
+        }
+    )
+    repo.call("bash", "-e", "-c", "".join(blocks("adopting.md", "sh")))
+    repo.database = repo.root / "acme.duckdb"
+    assert repo.rows("select * from acme_v1.answers") == [(42,)]
+
+
+@pytest.mark.parametrize("page", sorted(page.name for page in (PROJECT / "docs").glob("*.md")))
+def test_yaml_examples_have_no_mistake(page):
+    problems = Problems()
+    for text, kind in zip(blocks(page, "yaml"), YAML_EXAMPLES.get(page, []), strict=True):
+        tree = parse_yaml(page, text.encode(), problems)
+        if kind:
+            spec, level = FILE_KINDS[kind]
+            Reader(level, problems).file(tree, spec)
+    assert not problems.found
 
 
 def test_the_deployment_page_takes_the_example_to_airflow(postgres, airflow):
@@ -60,7 +105,5 @@ def test_links_between_pages_lead_somewhere():
     assert links
     for page, file, anchor in links:
         headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], (
-            page,
-            anchor,
-        )
+        anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in anchors, (page, anchor)
