@@ -35,9 +35,8 @@ def current_manifest(
         lock = os.open(dbt.work_folder, os.O_RDONLY)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (
-                manifest.exists() and stamp.exists() and stamp.read_text() == stamp_for(digest, manifest)
-            ):
+            was_parsed = manifest.exists() and stamp.exists()
+            if not was_parsed or stamp.read_text() != stamp_for(digest, manifest):
                 progress("parsing the dbt project")
                 parse(dbt, settings, sources, manifest)
                 stamp.write_text(stamp_for(digest, manifest))
@@ -89,11 +88,10 @@ def culprit(dbt: DbtProject, message: str) -> Position:
         return Position(dbt.label("dbt_project.yml"))
     if line := re.search(r"\bline (\d+)", message):
         return Position(dbt.label(path), int(line[1]))
-    missing = re.search(r"named '(?:[^']*\.)?([^'.]+)'", message)
-    lines = path.read_text("utf-8", "replace").splitlines() if missing else []
-    mentions = (
-        number for number, text in enumerate(lines, 1) if missing and missing[1] in text and "{{" in text
-    )
+    if not (missing := re.search(r"named '(?:[^']*\.)?([^'.]+)'", message)):
+        return Position(dbt.label(path))
+    lines = path.read_text("utf-8", "replace").splitlines()
+    mentions = (number for number, text in enumerate(lines, 1) if missing[1] in text and "{{" in text)
     return Position(dbt.label(path), next(mentions, 1))
 
 
@@ -101,15 +99,14 @@ def linked_copy(dbt: DbtProject, copy: Path, sources: str | None) -> Path:
     """The project as links, with these sources and no generated test. Returns its folder."""
     shutil.rmtree(copy, ignore_errors=True)
     # As many folders above as its paths climb, so that `../shared` still leads somewhere.
-    climbs = max(
-        os.path.normpath(path).split("/").count("..") for paths in dbt.paths.values() for path in paths
-    )
+    declared = (os.path.normpath(path) for paths in dbt.paths.values() for path in paths)
+    climbs = max(path.split("/").count("..") for path in declared)
     top = [dbt.folder, *dbt.folder.parents][climbs]
     sources_path = Path(os.path.normpath(dbt.sources_file))
     models = sources_path.parent.parent
-    tests = [Path(os.path.normpath(dbt.folder / dbt.generated_folder("test-paths")))] * bool(
-        dbt.paths["test-paths"]
-    )
+    tests = []
+    if dbt.paths["test-paths"]:
+        tests.append(Path(os.path.normpath(dbt.folder / dbt.generated_folder("test-paths"))))
     opened = [models, *(folder.parent for folder in tests)]
 
     def link(folder: Path, into: Path) -> None:
@@ -119,9 +116,8 @@ def linked_copy(dbt: DbtProject, copy: Path, sources: str | None) -> Path:
                 continue
             # dbt does not follow links to folders inside its paths.
             is_inside = entry in opened or (not entry.is_symlink() and any(map(entry.is_relative_to, opened)))
-            if entry.is_dir() and (
-                is_inside or any(one.is_relative_to(entry) for one in (dbt.folder, *opened))
-            ):
+            above = (one.is_relative_to(entry) for one in (dbt.folder, *opened))
+            if entry.is_dir() and (is_inside or any(above)):
                 link(entry, into / entry.name)
             else:
                 (into / entry.name).symlink_to(entry)

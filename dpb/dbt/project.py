@@ -128,7 +128,8 @@ def find_dbt_project(project: Project) -> DbtProject | None:
         target_path,
         packages_path,
         profile,
-        *project.instance[:2],
+        project.instance.name,
+        project.instance.prefix,
         project.settings.warehouse,
     )
 

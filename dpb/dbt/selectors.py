@@ -50,11 +50,8 @@ class Selector:
         for term in re.split(r"[\s,]+", selector):
             if not self.term(term):
                 method, value = method_and_value(term)
-                known = (
-                    self.index(method)
-                    if method != "fqn"
-                    else (n.label for n in self.manifest.tables.values())
-                )
+                labels = (node.label for node in self.manifest.tables.values())
+                known = labels if method == "fqn" else self.index(method)
                 if meant := closest(value, known):
                     return f"; did you mean {term.replace(value, meant)}?"
         return ""
@@ -167,15 +164,14 @@ def names_of(node: Node) -> Iterator[str]:
 def matches_name_pattern(node: Node, pattern: str) -> bool:
     wanted = pattern.split(".")
     fixed = next(index for index, part in enumerate(wanted) if WILDCARD.search(part))
-    return any(
-        len(parts) >= len(wanted)
-        and parts[:fixed] == wanted[:fixed]
-        and (
-            fnmatchcase(".".join(parts[fixed:]), ".".join(wanted[fixed:]))
-            or (len(wanted) == 1 and fnmatchcase(own_name(node), pattern))
-        )
-        for parts in dotted_names(node)
-    )
+    for parts in dotted_names(node):
+        if len(parts) < len(wanted) or parts[:fixed] != wanted[:fixed]:
+            continue
+        if fnmatchcase(".".join(parts[fixed:]), ".".join(wanted[fixed:])):
+            return True
+        if len(wanted) == 1 and fnmatchcase(own_name(node), pattern):
+            return True
+    return False
 
 
 def paths_of(node: Node) -> Iterator[str]:

@@ -56,12 +56,8 @@ class Inputs:
 
     def add_audit(self, check: Check) -> None:
         if isinstance(check.to, View):
-            self.add(
-                check.table.product,
-                check.to,
-                check.rule.at,
-                f"a rule of {check.table.name} reads {check.to.label}",
-            )
+            reason = f"a rule of {check.table.name} reads {check.to.label}"
+            self.add(check.table.product, check.to, check.rule.at, reason)
 
     def add(self, consumer: str, view: View, at: Position, reason: str) -> None:
         self.of[consumer].setdefault(view.port, Input(self.ports[view.port], True, False, at, reason))
@@ -127,23 +123,18 @@ class Inputs:
         producers = {name: set(self.producers(name)) for name in self.of}
         for consumer, producer in self.reasons:
             producers[consumer].add(producer)
+        sorter = TopologicalSorter({name: sorted(above) for name, above in producers.items()})
         try:
-            return list(
-                TopologicalSorter({name: sorted(above) for name, above in producers.items()}).static_order()
-            )
+            return list(sorter.static_order())
         except CycleError as error:
             cycle = error.args[1]
-        steps = [
-            (consumer, producer, *self.why(consumer, producer)) for producer, consumer in pairwise(cycle)
-        ]
-        lines = [
-            f"\n  {consumer} needs {producer}: {reason} ({at})" for consumer, producer, at, reason in steps
-        ]
-        self.problems.error(
-            steps[0][2],
-            f"the products {' -> '.join(cycle)} form a cycle; move a model, or merge the products:"
-            + "".join(lines),
-        )
+        message = f"the products {' -> '.join(cycle)} form a cycle; move a model, or merge the products:"
+        places = []
+        for producer, consumer in pairwise(cycle):
+            at, reason = self.why(consumer, producer)
+            message += f"\n  {consumer} needs {producer}: {reason} ({at})"
+            places.append(at)
+        self.problems.error(places[0], message)
         return list(self.of)
 
     def why(self, consumer: str, producer: str) -> tuple[Position, str]:

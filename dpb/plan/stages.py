@@ -48,14 +48,12 @@ def stage_numbers(work: Work, graph: Graph, problems: Problems) -> dict[str, int
             other = check.to.id if work.settings.orchestrator == "dagster" else built(check.to)
             after[check.table.id].append((other, 0))
 
+    parents = {key: [one for one, _ in above] for key, above in after.items()}
     try:
-        order = list(
-            TopologicalSorter({key: [one for one, _ in above] for key, above in after.items()}).static_order()
-        )
+        order = list(TopologicalSorter(parents).static_order())
     except CycleError as error:
-        cycle = list(
-            {key: work.tables[key] for key in (one.removesuffix(" built") for one in error.args[1])}.values()
-        )
+        keys = dict.fromkeys(one.removesuffix(" built") for one in error.args[1])
+        cycle = [work.tables[key] for key in keys]
         names = " -> ".join(table.name for table in [*cycle, cycle[0]])
         at = next((table.build.line_of("needs") for table in cycle if table.build), cycle[0].at)
         problems.error(

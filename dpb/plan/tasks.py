@@ -58,7 +58,6 @@ def without_implied_edges(tasks: list[Task]) -> tuple[Task, ...]:
         for parent in parents:
             implied |= ancestors[parent]
         ancestors[task] = implied | sum(bit[parent] for parent in parents)
-        reduced.append(
-            by_id[task]._replace(after=tuple(parent for parent in parents if not implied & bit[parent]))
-        )
+        direct = tuple(parent for parent in parents if not implied & bit[parent])
+        reduced.append(by_id[task]._replace(after=direct))
     return tuple(reduced)

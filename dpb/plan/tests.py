@@ -30,13 +30,10 @@ def all_tests(graph: Graph, checks: list[Check]) -> Iterator[Test]:
             joins = []
             if (generic := node.test_metadata) and generic.name == "relationships":
                 field = str((generic.kwargs or {}).get("field"))
-                joins = [
-                    (one, (node.column_name or "") if one == node.attached_node else field)
-                    for one in node.parents
-                ]
-            yield Test(
-                key, node.name, node.parents, graph.upstream(key), node.attached_node, None, tuple(joins)
-            )
+                column = node.column_name or ""
+                joins = [(one, column if one == node.attached_node else field) for one in node.parents]
+            upstream = graph.upstream(key)
+            yield Test(key, node.name, node.parents, upstream, node.attached_node, joins=tuple(joins))
 
     source_of = {link: source for source, link in graph.links.items()}
     for check in checks:
@@ -44,9 +41,8 @@ def all_tests(graph: Graph, checks: list[Check]) -> Iterator[Test]:
             key = f"test.{graph.manifest.project_name}.{check.test}"
             reads = [Read(check.table.id, key)]
             if check.to:
-                table, view = (
-                    (check.to.table, check.to.label) if isinstance(check.to, View) else (check.to, None)
-                )
+                table = check.to.table if isinstance(check.to, View) else check.to
+                view = check.to.label if isinstance(check.to, View) else None
                 source = None if table.node else source_of.get((table.id, view), table.id)
                 reads.append(Read(table.id, key, source, view))
             parents = tuple(read.source or read.table for read in reads)
@@ -60,11 +56,8 @@ def first_readers(graph: Graph, tables: Tables, order: list[str]) -> dict[str, s
         for table in tables.of(product).values():
             if table.node:
                 reads, inlined, sources = graph.upstream(table.id)
-                for key in (
-                    *inlined,
-                    *sources,
-                    *(read.table for read in reads if read.table not in tables.by_id),
-                ):
+                unowned = (read.table for read in reads if read.table not in tables.by_id)
+                for key in (*inlined, *sources, *unowned):
                     readers.setdefault(key, product)
     return readers
 
@@ -82,9 +75,8 @@ def place_tests(
     order = inputs.order()
     rank = {product: number for number, product in enumerate(order)}
     readers = first_readers(graph, tables, order)
-    fallback = next(
-        (product for product in order if any(one.node for one in tables.of(product).values())), None
-    )
+    with_dbt = (product for product in order if any(one.node for one in tables.of(product).values()))
+    fallback = next(with_dbt, None)
     placement = Placement(defaultdict(list), defaultdict(list), defaultdict(list), fallback)
     for key, product in sorted(readers.items()):
         if graph.nodes[key].resource_type == "source":
