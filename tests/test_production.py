@@ -70,7 +70,8 @@ def test_a_wrong_run_parameter_is_named(repo, flags, said):
 
 def test_dbt_connects_by_the_connection_and_no_secret_is_left_anywhere(postgres, airflow):
     with postgres.connect("admin") as admin:
-        admin.execute(f"""create role {postgres.name} login password 'hunter2''s {{{{x' in role etl""")
+        admin.execute(f"""create role {postgres.name} login password 'hunter2''s {{{{x'""")
+        admin.execute(f"grant create on database {postgres.name} to {postgres.name}")
     postgres.with_dbt(
         {
             "datapatchbay.yaml": """

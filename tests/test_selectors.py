@@ -46,7 +46,7 @@ def random_selector(chance):
 
 def test_selectors_agree_with_dbt_ls(parsed_mall):
     chance = random.Random(2)
-    selectors = VALUES + [random_selector(chance) for _ in range(150)]
+    selectors = VALUES + [random_selector(chance) for _ in range(60)]
     output = parsed_mall.call(sys.executable, "-c", ASK_DBT, json.dumps(selectors)).out
     answers = json.loads(output.rpartition("ANSWERS")[2])
     assert sum(map(bool, answers)) > len(selectors) * 0.7

@@ -157,11 +157,12 @@ def test_a_snapshot_is_traced_with_the_columns_that_dbt_adds(sketch):
         "{{ fill(this) }}",
     ],
 )
-def test_a_hook_that_moves_values_makes_a_model_untraceable(sketch, hook):
+@pytest.mark.parametrize("when", ["pre-hook", "post-hook"])
+def test_a_hook_that_moves_values_makes_a_model_untraceable(sketch, hook, when):
     sketch.macro("{% macro fill(t) %}{% do run_query('update ' ~ t ~ ' set note = name') %}{% endmacro %}")
-    hooks = {"post-hook": [{"sql": hook}]}
+    hooks = {when: [{"sql": hook}]}
     [error] = sketch.model("out", "select * from @raw.people", **hooks).publish("out").errors()
-    assert "a post-hook changes its rows" in error
+    assert "a hook changes its rows" in error
 
 
 def test_hooks_that_index_or_grant_are_no_obstacle(sketch):

@@ -46,6 +46,7 @@ CARRIED = [
         "a b",
     ),
     (f"select v.name as a from {V} v join {P} p using (name)", "a"),
+    (f"select v.guest as a from {V} v join {P} p on not (v.guest <> p.name)", "a"),
     (f"select v.name as a from {V} v natural join {P} p", "a"),
     (f"select v.day as a from {V} v join {P} p on v.day > p.born", ""),
     (f"select l.a as b from {P} p, lateral (select p.name as a) l", "b"),
@@ -117,6 +118,7 @@ CARRIED = [
 ]
 
 UNDECIDED = [
+    ("p.row_to_json", "a whole row"),
     ("md5(name)", "a hash"),
     ("upper(sha256(id || name))", "a hash"),
     ("{{ dbt_utils.generate_surrogate_key(['id', 'name']) }}", "a hash"),

@@ -22,6 +22,7 @@ class Config(msgspec.Struct, frozen=True):
     group: str | None = None
     access: str | None = None
     meta: dict[str, Any] | None = None
+    pre_hook: Any = msgspec.field(default=None, name="pre-hook")
     post_hook: Any = msgspec.field(default=None, name="post-hook")
     unique_key: Any = None
     updated_at: Any = None
@@ -129,8 +130,8 @@ class Node(msgspec.Struct, frozen=True, gc=False):
         return list(map(str, listed if isinstance(listed, list) else [listed]))
 
     @property
-    def post_hooks(self) -> list[str]:
-        hooks = (self.config and self.config.post_hook) or []
+    def hooks(self) -> list[str]:
+        hooks = [*(self.config.pre_hook or ()), *(self.config.post_hook or ())] if self.config else []
         return [str(hook["sql"] if isinstance(hook, dict) else hook) for hook in hooks]
 
 

@@ -75,7 +75,11 @@ def why_gone(plan: Plan, label: dict[str, Any], everything: bool) -> str | None:
         or was_committed(project, label["product"])
     )
     if label["prefix"] == project.instance.prefix:
-        return ("--all" if everything else "the product is gone") if is_known else None
+        return (
+            ("all of this instance was asked for" if everything else "the product is gone")
+            if is_known
+            else None
+        )
     in_use = {"", *(project.cascade.under(name).settings.prefix for name in (None, *project.instances))}
     if label["instance"] not in (None, *project.instances) and label["prefix"] not in in_use and is_known:
         return f"the instance {label['instance']} is gone"

@@ -11,6 +11,16 @@ from dpb.plan.tracing.scope import Scope, whole_row
 from dpb.runtime.pii_marks import folded
 
 LEAVES = (exp.Column, exp.Identifier, exp.Star, exp.Query, exp.Columns, exp.PositionalColumn)
+ROW_FUNCTIONS = (
+    "row_to_json",
+    "to_json",
+    "to_jsonb",
+    "hstore",
+    "concat",
+    "json_agg",
+    "jsonb_agg",
+    "array_agg",
+)
 
 
 def flow_of(expression: exp.Expr, scope: Scope) -> Flow:
@@ -41,6 +51,8 @@ def is_opaque(node: exp.Expr) -> bool:
 
 def flow_of_leaf(leaf: exp.Expr, scope: Scope) -> Flow:
     if isinstance(leaf, exp.Column) and not leaf.is_star:
+        if folded(leaf.name) in ROW_FUNCTIONS and leaf.table and (source := scope.source(folded(leaf.table))):
+            return whole_row(source.relation)  # Postgres reads `p.to_json` as `to_json(p)`
         return NOTHING if is_loop_variable(leaf) else scope.column(parts_of(leaf))
     if isinstance(leaf, exp.Identifier):  # as in `email.lower()`; also a field, a schema or a parameter
         return scope.find([folded(leaf.name)]) or NOTHING

@@ -19,6 +19,8 @@ def equalities(condition: exp.Expr | None) -> Iterator[tuple[exp.Expr, exp.Expr]
         node = pending.pop()
         if isinstance(node, exp.EQ | exp.NullSafeEQ):
             yield node.this, node.expression
+        elif isinstance(node, exp.Not) and isinstance(inner := node.this.unnest(), exp.NEQ | exp.NullSafeNEQ):
+            yield inner.this, inner.expression
         elif isinstance(node, exp.In):
             yield from ((node.this, one) for one in node.expressions)
         elif isinstance(node, exp.And | exp.Or | exp.Paren | exp.Where | exp.Coalesce):

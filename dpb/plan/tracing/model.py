@@ -50,14 +50,14 @@ class ModelTracer:
 
     def check_hooks(self, job: Job) -> None:
         macros = self.renderer.macros
-        for hook in job.node.post_hooks:
+        for hook in job.node.hooks:
             try:
                 texts = [rendering.sql for rendering in self.renderer.renderings(job, hook)]
             except Untraceable:  # most ask the warehouse, for grants or indexes
                 texts = [hook, *(macros.macros[key].macro_sql for key in macros.used)]
             own = rf"this|\b{re.escape(job.node.alias or job.node.name)}\b"
             if any(map(MOVES_VALUES.search, texts)) and re.search(own, " ".join([hook, *texts]), re.I):
-                raise Untraceable("a post-hook changes its rows or columns")
+                raise Untraceable("a hook changes its rows or columns")
 
     def relation(self, job: Job) -> Relation:
         fresh, incremental = list[exp.Expr](), list[exp.Expr]()

@@ -31,8 +31,12 @@ class ProjectFiles:
 
     @property
     def search_orders(self) -> dict[str, list[str]]:
-        entries = [mapping(entry) for entry in self.root.get("dispatch") or ()]
-        return {str(one.get("macro_namespace")): list(one.get("search_order") or ()) for one in entries}
+        entries = [mapping(entry) for entry in items(self.root.get("dispatch"))]
+        return {str(one.get("macro_namespace")): items(one.get("search_order")) for one in entries}
+
+
+def items(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
 
 
 def mapping(value: object) -> Mapping[str, Any]:

@@ -106,13 +106,6 @@ class Wiring:
             pending += new
         return seen
 
-    def with_descendants(self, keys: Iterable[str]) -> set[str]:
-        seen = set(keys)
-        for key in self.order:
-            if any(link.parent in seen for link in self.parents(key)):
-                seen.add(key)
-        return seen
-
     def label_of(self, place: Place) -> str:
         return f"{self.label(place.table)}.{place.column}"
 
