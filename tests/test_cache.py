@@ -136,6 +136,9 @@ def test_dbt_builds_only_what_changed_and_does_not_start_for_nothing(postgres):
     assert built(repo, "p") == set()
     repo.edit("models/schema.yml", "not_null", "unique")
     assert built(repo, "p") == {"a", "b"} | ran
+    repo.edit("models/b.sql", "n + 1", "n + 2")
+    assert (edited := repo.dpb("run", "p").err).count("Running with dbt") == 1
+    assert re.findall(r"\| success .* model.shop.(\w+)", edited) == ["b"]
     repo.edit("models/d.sql", "1000", "100")
     assert built(repo, "p") == {"dbt"}
     assert built(repo, "p", AIRFLOW_CTX_TRY_NUMBER="2") == set()

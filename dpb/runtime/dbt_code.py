@@ -30,7 +30,7 @@ DECIDING_KEYS = (
 class DbtFiles(NamedTuple):
     folders: list[str]
     shared: str  # a digest of what every node depends on
-    whole: str  # and of every file too: while it holds, dbt need not be asked
+    each: dict[str, str | None]  # and of each file, by its path from the project
     changed_at: float
 
 
@@ -70,14 +70,18 @@ def read_dbt_files(root: Path, settings: DbtSettings, folders: list[str]) -> Dbt
     installation = dbt_installation(find_dbt(root, settings["executable"]))
     common = digest_of([contents[path] for path in shared], environment, settings, installation)
     counted = [path for path in paths if contents[path] or path.lower().endswith(".csv")]
-    each = [(path.removeprefix(str(project)), contents[path] or file_digest(path)) for path in counted]
+    each = {
+        path.removeprefix(f"{project}/"): digest_of(contents[path]) if contents[path] else file_digest(path)
+        for path in counted
+    }
     times = (os.stat(path).st_ctime for path in [*counted, *shared] if os.path.exists(path))  # noqa: PTH110, PTH116
-    return DbtFiles(folders, common, digest_of(common, each), max(times, default=0))
+    return DbtFiles(folders, common, each, max(times, default=0))
 
 
 class DbtCode:
     def __init__(self, spec: DbtSpec, manifest: DbtManifest, project: Path, shared: str) -> None:
         self.spec, self.nodes, self.project = spec, manifest.nodes, project
+        self.project_name = manifest.project
         self.tables = set(spec["tables"].values())
         # Which macros a model calls is known only once it has run, so all of them count.
         macros = {
@@ -117,6 +121,12 @@ class DbtCode:
                 if self.is_inlined(parent):
                     pending += dbt_parents(self.nodes[parent])
         return sorted(one for one in made_from | (tested - self.tables) if not self.is_inlined(one))
+
+    def own_file(self, table: str) -> str | None:
+        """The file that defines this table, and nothing else."""
+        node = self.nodes[table]
+        is_alone = node["resource_type"] in ("model", "seed") and node["package_name"] == self.project_name
+        return node["original_file_path"] if is_alone else None
 
     def digest(self, table: str) -> str:
         sources = [one for one in self.reads(table) if one.startswith("source.")]

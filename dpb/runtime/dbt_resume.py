@@ -58,8 +58,15 @@ class Resume:
         receipts = {node: build["receipt"] for node, build in self.kept.items()}
         files = self.read_files(next(iter(receipts.values()))["folders"])
         self.has_loose_tests = any(receipt["has_loose_tests"] for receipt in receipts.values())
-        codes = None
-        if {receipt["files"] for receipt in receipts.values()} != {self.whole_digest(files)}:
+        every = [build["receipt"] for build in self.builds.values() if build["receipt"]]
+        if {receipt["other_files"] for receipt in every} == {self.other_files(files, every)}:
+            # At most the tables' own files have changed, so dbt need not be asked.
+            codes = {
+                node: one["code"]
+                for node, one in receipts.items()
+                if files.each.get(one["file"]) == one["file_digest"]
+            }
+        else:
             self.manifest = self.dbt.parsed
             code = self.code_of(self.manifest, files)
             codes = {node: self.code_digest(code, node) for node in self.kept if node in code.nodes}
@@ -70,7 +77,7 @@ class Resume:
         stamps, kept = dict(self.stamps), {}
         for node in TopologicalSorter(self.spec["nodes"]).static_order():
             if receipt := receipts.get(node):
-                if codes is not None and codes.get(node) != receipt["code"]:
+                if codes.get(node) != receipt["code"]:
                     self.explain(node, "its code, tests or settings have changed")
                 elif any(not stamp or stamps.get(one) != stamp for one, stamp in receipt["inputs"].items()):
                     self.explain(node, None)
@@ -119,7 +126,7 @@ class Resume:
         ports = self.run.product["tasks"].get("apply_access", {}).get("ports", ())
         published = {self.spec["tables"].get(view["table"]) for port in ports for view in port["views"]}
 
-        receipts, whole = {}, self.whole_digest(files)
+        receipts: dict[str, dict[str, Any]] = {}
         for node, made in builds.items():
             tests, reads = code.tests[node], code.reads(node)
             unrun = [test for test in tests if test not in verdicts and test.startswith("test.")]
@@ -131,7 +138,8 @@ class Resume:
                 signatures |= self.signed([session.relation(made["schema"], made["identifier"])], session)
             receipts[node] = {
                 "folders": files.folders,
-                "files": whole,
+                "file": code.own_file(node),
+                "file_digest": files.each.get(code.own_file(node) or ""),
                 "code": self.code_digest(code, node),
                 "inputs": {one: stamps.get(one) for one in reads if one in stamps or one in code.tables},
                 "watched": signatures,
@@ -140,7 +148,8 @@ class Resume:
                 "has_loose_tests": bool(code.tests[""]),
                 **self.more_of_receipt(node, made, code, build, session),
             }
-        return receipts
+        others = self.other_files(files, receipts.values())
+        return {node: receipt | {"other_files": others} for node, receipt in receipts.items()}
 
     def earlier_verdicts(self) -> dict[str, Any]:
         """The breaking rows of each test on a kept table."""
@@ -181,9 +190,11 @@ class Resume:
     def code_of(self, manifest: DbtManifest, files: DbtFiles) -> DbtCode:
         return DbtCode(self.spec, manifest, self.run.root / self.dbt.settings["project_dir"], files.shared)
 
-    def whole_digest(self, files: DbtFiles) -> str:
-        product = self.run.product
-        return digest_of(files.whole, self.spec, product["pii"], product["marks"], self.dbt.inputs)
+    def other_files(self, files: DbtFiles, receipts: Iterable[Mapping[str, Any]]) -> str:
+        """A digest of all that dbt is given, but for the files of these tables."""
+        product, own = self.run.product, {receipt["file"] for receipt in receipts}
+        others = {path: digest for path, digest in files.each.items() if path not in own}
+        return digest_of(files.shared, others, self.spec, product["pii"], product["marks"], self.dbt.inputs)
 
     def code_digest(self, code: DbtCode, node: str) -> str:
         return digest_of(code.digest(node), self.dbt.inputs)
