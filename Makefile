@@ -43,7 +43,9 @@ lint: $(VENV)/.dev
 golden: $(VENV)/.dev
 	"$(BIN)/pytest" -q -k golden --update-golden
 
+# dagster-dbt asks for an older sqlglot than dpb's, so it comes alone; the extra brings what else it needs.
 bench: $(VENV)/.bench .venv-soda/bin/soda
+	"$(BIN)/pip" install --quiet --no-deps dagster-dbt==0.29.27
 	PATH="$$PATH:$(CURDIR)/.venv-soda/bin" "$(BIN)/python" -m benchmarks
 
 # A peer that cannot be installed beside dbt.
