@@ -4,18 +4,11 @@ import time
 from pathlib import Path
 
 from benchmarks.measuring import medians, run, verdict
-from tests.support.browser import chromium
+from tests.support.browser import TYPED, chromium
 from tests.support.made_up import conglomerate
 from tests.support.repo import Repo
 
 OPENED = "return performance.getEntriesByType('navigation')[0].loadEventEnd"
-TYPED = """
-const started = performance.now(), box = document.getElementById("search");
-box.value = arguments[0];
-box.dispatchEvent(new Event("input"));
-document.body.offsetHeight;
-return performance.now() - started;
-"""
 
 
 def measure(work: Path) -> None:

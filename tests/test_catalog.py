@@ -11,7 +11,7 @@ import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.support.browser import chromium
+from tests.support.browser import TYPED, chromium
 from tests.support.made_up import conglomerate, model, write_manifest
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -100,14 +100,7 @@ def test_five_thousand_models_open_and_are_searched_at_once(repo, browser):
     page = Catalog(browser, repo)
     assert page.facts()["Tables"] == "5,000"
     assert len(page.all(".product")) == 100
-    timed = """
-        const started = performance.now(), box = document.getElementById("search");
-        box.value = arguments[0];
-        box.dispatchEvent(new Event("input"));
-        document.body.offsetHeight;
-        return performance.now() - started;
-    """
-    assert min(browser.execute_script(timed, query) for query in ("s", "st", "stock_3_mart")) < 100
+    assert min(browser.execute_script(TYPED, query) for query in ("s", "st", "stock_3_mart")) < 100
     assert page.texts(".hit b")[0] == "stock_3_mart"
     assert len(page.all("*")) < 2000
 

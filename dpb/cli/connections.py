@@ -51,8 +51,7 @@ def connection_url(workspace: Workspace, settings: Settings) -> str | None:
     return profile_url(dbt.target(settings.dbt), dbt.folder)
 
 
-def warehouse_kind(workspace: Workspace, levels: Iterable[Settings]) -> str:
-    urls = (connection_url(workspace, settings) for settings in levels)
+def warehouse_kind(workspace: Workspace, urls: Iterable[str | None]) -> str:
     kinds = {SCHEMES[url.partition(":")[0]] if url else "other" for url in urls}
     if len(kinds) > 1:
         raise failure(f"the products connect to {' and '.join(sorted(kinds))}; they must share one warehouse")

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import click
 
-from dpb.cli.connections import warehouse_kind, warehouse_of
+from dpb.cli.connections import connection_url, warehouse_kind, warehouse_of
 from dpb.cli.options import show
 from dpb.cli.workspace import Workspace, progress
 from dpb.errors import failure
@@ -22,7 +22,7 @@ def prune_warehouse(workspace: Workspace, is_confirmed: bool, everything: bool, 
         raise click.UsageError("--all is for an instance with a prefix; give --instance or --per-user")
     levels = [project.settings, *(product.settings for product in project.products.values())]
     connections = {settings.connection: settings for settings in reversed(levels)}.values()
-    dialect = warehouse_kind(workspace, connections)
+    dialect = warehouse_kind(workspace, (connection_url(workspace, settings) for settings in connections))
     workspace.override(warehouse=dialect)
     plan, listing = workspace.plan(), dict[str, dict[str, object]]()
     try:

@@ -42,9 +42,8 @@ def run_products(workspace: Workspace, names: Sequence[str], upstream: bool, opt
     for product in (plan.products[name] for name in names):
         if upstream or product.spec.settings.upstream == "inline":
             wanted.update(product.upstream)
-    levels = [plan.products[name].spec.settings for name in sorted(wanted)]
-    urls = {name: connection_url(workspace, plan.products[name].spec.settings) for name in wanted}
-    warehouse = warehouse_kind(workspace, levels)
+    urls = {name: connection_url(workspace, plan.products[name].spec.settings) for name in sorted(wanted)}
+    warehouse = warehouse_kind(workspace, urls.values())
     if warehouse != plan.project.settings.warehouse:
         workspace.override(warehouse=warehouse)
         plan = workspace.plan()

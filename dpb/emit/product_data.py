@@ -82,7 +82,7 @@ def location(plan: Plan, reader: ProductPlan, view: View, other_prefixes: list[s
 
 def task_spec(product: ProductPlan, task: Task, orchestrator: str, prefix: str) -> object:
     if task.stage:
-        return dbt_spec(task.stage) | reuse_spec(product, task.stage)
+        return dbt_spec(task.stage) | reuse_spec(task.stage)
     if task.table and task.checks:
         return runtime.AuditSpec(table=task.table.name, rules=[rule_spec(check) for check in task.checks])
     if task.table and (build := task.table.build):
@@ -138,7 +138,7 @@ def dbt_spec(stage: DbtStage) -> runtime.DbtSpec:
     return spec
 
 
-def reuse_spec(product: ProductPlan, stage: DbtStage) -> Any:
+def reuse_spec(stage: DbtStage) -> Any:
     links = {
         key: one.label if isinstance(one, View) else one.name for key, one in sorted(stage.links.items())
     }

@@ -8,6 +8,7 @@ from dpb.runtime.builds import (
     Build,
     finished_build,
     input_places,
+    input_relations,
     label_records,
     new_build,
     open_records,
@@ -139,9 +140,10 @@ def require_same_database(
 
 
 def require_ports(spec: DbtSpec, run: Run, session: Session, inputs: Mapping[str, Location]) -> None:
+    relations = input_relations(session, inputs)
     for name in spec.get("ports", {}).values():
         try:
-            session.columns(session.relation(inputs[name]["schema"], inputs[name]["name"]))
+            session.columns(relations[name])
         except run.warehouse.error as error:
             raise TaskError(
                 f"cannot read the input {name}; run the product that publishes it first (--upstream "

@@ -30,6 +30,11 @@ class BuildContext(NamedTuple):
     connect: Callable[[], Any]
 
 
+def build_context(run: Run, context: Mapping[str, Any], opened: ExitStack) -> BuildContext:
+    """The connections that it makes are closed with `opened`."""
+    return BuildContext(**context, connect=lambda: opened.enter_context(closing(run.warehouse.connect())))
+
+
 def step_build_table(spec: BuildSpec, run: Run, loader: type[TableLoad] | None = None) -> None:
     build_python_table(spec, run, lambda rendered, context: call_function(rendered, run, context, loader))
 
@@ -40,9 +45,7 @@ def call_function(
     with user_function(run.root, spec["file"], spec["function"]) as function, ExitStack() as opened:
         arguments = json.loads(json.dumps(spec["params"]))  # a copy, which the function may change
         if "context" in inspect.signature(function).parameters:
-            arguments["context"] = BuildContext(
-                **context, connect=lambda: opened.enter_context(closing(run.warehouse.connect()))
-            )
+            arguments["context"] = build_context(run, context, opened)
         elif prefix := run.product["prefix"]:
             raise TaskError(
                 f"{spec['function']} takes no context, so it cannot know of the prefix {prefix}; add one"

@@ -5,11 +5,11 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
+from dpb.runtime.build_table import build_context
 from dpb.runtime.builds import Build, read_builds
 from dpb.runtime.cache import FRESH_INPUT_IGNORED, is_cache_on
 from dpb.runtime.digests import digest_of, file_digest, files_below
@@ -99,15 +99,11 @@ class PythonCache:
     def fingerprint(self, context: Mapping[str, Any]) -> str:
         file, _, name = self.spec["fingerprint"].rpartition(":")
         with user_function(self.run.root, file, name) as function, ExitStack() as opened:
-
-            def connect() -> Any:
-                return opened.enter_context(closing(self.run.warehouse.connect()))
-
             wanted = inspect.signature(function).parameters
             takes_any = any(one.kind == one.VAR_KEYWORD for one in wanted.values())
             arguments = {key: one for key, one in self.spec["params"].items() if takes_any or key in wanted}
             if "context" in wanted:
-                arguments["context"] = SimpleNamespace(**context, connect=connect)
+                arguments["context"] = build_context(self.run, context, opened)
             result = function(**arguments)
             # The text of anything else may be cut short, or the same for other data.
             if result is None or hasattr(result, "shape") or inspect.isgenerator(result):

@@ -143,10 +143,10 @@ class Cascade:
         self.settings = Reader(None, Problems()).file(tree, Settings)
 
     def then(self, tree: Tree, level: Level, spec: type[Spec] = Settings) -> "Cascade":
-        specific: Tree = settings_in(tree, spec, level)
-        if not (isinstance(specific, Mapping) and specific.entries) and not entry_at(tree, "instances"):
+        given = settings_in(tree, spec, level)
+        if not given.entries and not entry_at(tree, "instances"):
             return self
-        specific = merged(self.tree, specific)
+        specific = merged(self.tree, given)
         if self.instance and (own := entry_at(tree, "instances", self.instance)):
             specific = merged(specific, settings_in(own, spec, level))
         cascade = Cascade(specific, self.instance)

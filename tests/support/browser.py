@@ -17,6 +17,14 @@ FLAGS = [
     "--disable-dev-shm-usage",
     "--window-size=1440,1000",
 ]
+# Types its argument into the catalog's search, and returns the milliseconds until the page is laid out.
+TYPED = """
+const started = performance.now(), box = document.getElementById("search");
+box.value = arguments[0];
+box.dispatchEvent(new Event("input"));
+document.body.offsetHeight;
+return performance.now() - started;
+"""
 
 
 @contextmanager
