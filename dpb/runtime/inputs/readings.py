@@ -13,7 +13,7 @@ from ..run import Run
 from ..warehouses.base import Session
 from ..warehouses.catalog import Place
 from ..warehouses.dialect import shortened
-from ..warehouses.stepwise import POINTER
+from ..warehouses.stepwise.dialect import POINTER
 
 UNPUBLISHED = Notice(generation=None, stamp="", built_order=None, masked=[])
 

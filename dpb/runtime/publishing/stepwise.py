@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from ..reporting import TaskError, first_line
 from ..warehouses.base import Session
 from ..warehouses.catalog import Grant, Place
-from ..warehouses.stepwise import StepwiseDialect
+from ..warehouses.stepwise.dialect import StepwiseDialect
 from ..warehouses.store import Load
 from .access import Access, grant_changes
 from .apply import Publication

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from ..records.tables import Copy, Generation
 from ..warehouses.base import Session, seconds_from_environment
 from ..warehouses.catalog import Kind, Place
-from ..warehouses.stepwise import POINTER, ROWS_VIEW, rows_view
+from ..warehouses.stepwise.dialect import POINTER, ROWS_VIEW, rows_view
 from .comments import generation_line
 from .observe import Observation
 from .request import Request

@@ -16,7 +16,7 @@ from ..records.tables import Copy, Generation, PublishedView, ViewColumn
 from ..warehouses.catalog import Column, Kind, Place
 from ..warehouses.dialect import Dialect
 from ..warehouses.masks import MaskSql
-from ..warehouses.stepwise import POINTER, ROWS_VIEW
+from ..warehouses.stepwise.dialect import POINTER, ROWS_VIEW
 from .comments import column_comment, marked_product, view_comment
 from .generations import generation_views
 from .masks import mask_of, policy_of

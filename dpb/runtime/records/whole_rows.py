@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from ..warehouses.base import Session
-from ..warehouses.stepwise import StepwiseDialect
+from ..warehouses.stepwise.dialect import StepwiseDialect
 from .rows import RecordTable, Row, stored_value
 
 Stored = dict[str, Any]  # a row as the warehouse has it, by column

@@ -10,6 +10,7 @@ from pathlib import Path
 from ..digests import digest_of
 from ..product import DbtSettings, DbtSpec
 from ..run import Run
+from ..warehouses import dialect_of
 from .request import Request
 
 PLUGIN_FOLDER = Path(__file__).parent / "path"
@@ -32,6 +33,7 @@ def with_shortcuts(
         built=built,
         watched=sorted(nodes_named_in(spec).difference(built)),
         tests=spec.get("tests", []),
+        plain_test_macros=list(dialect_of(run.product["warehouse"]).plain_test_macros),
         cache_file=str(cache_file) if cache_file else None,
         notes_file=str(notes),
     )

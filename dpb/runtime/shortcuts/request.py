@@ -11,6 +11,7 @@ class Request(NamedTuple):
     built: list[str]  # what the task builds, inlines or tests
     watched: list[str]  # other nodes that the task looks up in the manifest
     tests: list[str]  # those that it names, beyond the tests on `built`
+    plain_test_macros: list[str]  # the adapter's overrides that change no verdict
     cache_file: str | None  # for the slice and its parse
     notes_file: str
 

@@ -1,12 +1,12 @@
-"""The warehouses that dpb connects to. Each is a folder that fills in the classes of `base`."""
+"""The warehouses that dpb connects to. Each fills in the classes of `base`, or those of `stepwise`."""
 
 from .base import Warehouse
-from .bigquery.connection import BigQuery
+from .bigquery.warehouse import BigQuery
 from .dialect import Dialect
 from .duckdb.connection import DuckDB
 from .postgres.connection import Postgres
-from .snowflake.connection import Snowflake
-from .trino.connection import Trino
+from .snowflake.warehouse import Snowflake
+from .trino import Trino
 
 WAREHOUSES: dict[str, type[Warehouse]] = {
     "duckdb": DuckDB,

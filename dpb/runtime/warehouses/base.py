@@ -228,9 +228,9 @@ class Warehouse(ABC):
     def from_hook(cls, hook: Any, log: Log) -> Self:
         """From the hook of an Airflow connection."""
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def url_from_profile(output: Mapping[str, Any], project_dir: Path) -> str:
+    def url_from_profile(cls, output: Mapping[str, Any], project_dir: Path) -> str:
         """The connection that this target of a dbt profile has."""
 
     def file(self) -> str | None:

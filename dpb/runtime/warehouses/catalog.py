@@ -1,7 +1,7 @@
 """What dpb reads from a warehouse's catalog, in the same types for all."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
@@ -95,6 +95,14 @@ class Schema:
 class Grant(NamedTuple):
     role: str | None  # None is everyone
     is_plain: bool  # just what dpb would grant: to select from a view, or to use a schema
+
+
+def one_for_each_role(grants: Iterable[Grant]) -> list[Grant]:
+    """A role's is plain only if all that it holds is."""
+    is_plain: dict[str | None, bool] = {}
+    for grant in grants:
+        is_plain[grant.role] = is_plain.get(grant.role, True) and grant.is_plain
+    return [Grant(*grant) for grant in is_plain.items()]
 
 
 def views_in(schema: str) -> str:

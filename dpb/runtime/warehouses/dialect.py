@@ -40,7 +40,7 @@ class Dialect:
     name: ClassVar[str]
     # It has roles, and so grants. Without them, PII is masked for everyone.
     has_roles: ClassVar[bool] = True
-    # DDL and writes can be part of a transaction. Otherwise the warehouse is built on `stepwise.py`.
+    # DDL and writes can be part of a transaction. Otherwise the warehouse is built on `stepwise/`.
     has_transactions: ClassVar[bool] = True
     has_schema_grants: ClassVar[bool] = True  # a reader of a view needs one on its schema too
     # Otherwise a grant opens a whole schema, and a view needs one of its own on the schema that it reads.
@@ -60,6 +60,8 @@ class Dialect:
     # Up to so many rules of a table are faster as a query each than in one scan.
     rules_counted_apart: ClassVar[int] = 0
     max_name_bytes: ClassVar[int | None] = None  # beyond which it cuts a name short
+    # Ids of its dbt adapter's macros that override dbt's for a test, and change no verdict.
+    plain_test_macros: ClassVar[tuple[str, ...]] = ()
     lexicon: ClassVar[Lexicon] = STANDARD
 
     def __init__(self, database: str) -> None:
@@ -150,7 +152,7 @@ class Dialect:
 
     def row_after(self, rows: int) -> str:
         """The end of a query that skips so many rows, and gives the next."""
-        return f"offset {rows} limit 1"
+        return f"limit 1 offset {rows}"
 
     # Copies
 

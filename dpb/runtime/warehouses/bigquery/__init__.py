@@ -1,1 +1,1 @@
-"""BigQuery. A database is a project there, and a schema is a dataset."""
+"""BigQuery: `warehouse.py`, with Google's log-in and IAM, a bulk load and a watcher."""

@@ -1,11 +1,12 @@
 """Who may read a dataset: its own list of access, and what it inherits from its project and above."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from ...reporting import Log, TaskError
-from ..catalog import InheritedGrant, views_in
+from ..catalog import Grant, InheritedGrant, one_for_each_role, views_in
 
 Entry = Mapping[str, Any]  # of a dataset's access, as the API has it
 READS_ROWS = "bigquery.tables.getData"
@@ -37,6 +38,28 @@ def is_plain(entry: Entry) -> bool:
     return entry.get("role") in ("READER", None) and "condition" not in entry
 
 
+class AccessList(NamedTuple):
+    dataset: Any  # as the API has it
+
+    def entries(self) -> list[tuple[str, Entry]]:
+        """Each with its grantee."""
+        entries = self.dataset.to_api_repr().get("access", ())
+        return [(grantee_of(entry, self.dataset.project), entry) for entry in entries]
+
+    def owners(self) -> list[str]:
+        return [grantee for grantee, entry in self.entries() if entry.get("role") == "OWNER"]
+
+    def grants(self, publisher: str) -> list[Grant]:
+        grants = (Grant(grantee, is_plain(entry)) for grantee, entry in self.entries())
+        return one_for_each_role(grant for grant in grants if grant.role != publisher)
+
+    def changed(self, gone: Collection[str], readers: Collection[str]) -> Any:
+        """The dataset, with no entry for those who are `gone`, and only a plain one for each of `readers`."""
+        entries = [entry for grantee, entry in self.entries() if grantee not in {*gone, *readers}]
+        entries += [entry_for(reader, self.dataset.project) for reader in readers]
+        return self.dataset.from_api_repr(self.dataset.to_api_repr() | {"access": entries})
+
+
 def is_googles_own(role: str, member: str) -> bool:
     is_of_agents = role.startswith("roles/") and role.lower().endswith("serviceagent")
     return is_of_agents and bool(SERVICE_AGENT.fullmatch(member))
@@ -45,11 +68,15 @@ def is_googles_own(role: str, member: str) -> bool:
 class Iam:
     """Google's Resource Manager and IAM, which the BigQuery client does not cover."""
 
-    def __init__(self, http: Any, endpoint: str | None, log: Log) -> None:
-        """`endpoint` is an emulator's, and then stands for both."""
-        self.http = http
-        self.resources = endpoint or "https://cloudresourcemanager.googleapis.com"
-        self.roles = endpoint or "https://iam.googleapis.com"
+    def __init__(self, credentials: Any, endpoint: str | None, log: Log) -> None:
+        """`endpoint` is BigQuery's. One that is not Google's is an emulator's, and stands for both."""
+        from google.auth.transport.requests import AuthorizedSession
+
+        is_googles = (urlsplit(endpoint or "").hostname or "").endswith(".googleapis.com")
+        emulator = None if is_googles else endpoint
+        self.http = AuthorizedSession(credentials)
+        self.resources = emulator or "https://cloudresourcemanager.googleapis.com"
+        self.roles = emulator or "https://iam.googleapis.com"
         self.log = log
 
     def ask(self, method: str, url: str, body: object = None) -> Any:

@@ -13,7 +13,7 @@ from ...loading.values import TargetColumn
 from ...reporting import TaskError
 
 if TYPE_CHECKING:
-    from .connection import BigQuerySession
+    from .warehouse import BigQuerySession
 
 FAMILIES = {
     "bool": "boolean",

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from ..metadata_watching import Metadata, MetadataWatcher
-from ..query_text import Path
+from ..stepwise.query_text import Path
+from ..stepwise.watching import Metadata, MetadataWatcher
 from ..watching import Unsure
 
 if TYPE_CHECKING:
-    from .connection import BigQuerySession
+    from .warehouse import BigQuerySession
 
 
 class BigQueryWatcher(MetadataWatcher):

@@ -1,1 +1,1 @@
-"""Snowflake."""
+"""Snowflake: `warehouse.py`, with a bulk load and a watcher in the place of the standard ones."""

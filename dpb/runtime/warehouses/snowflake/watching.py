@@ -1,15 +1,19 @@
 """Watching on Snowflake, whose catalog has the time of each table's last change."""
 
-from ..metadata_watching import Metadata, MetadataWatcher
-from ..query_text import Path
+from typing import TYPE_CHECKING
+
+from ..stepwise.query_text import Path
+from ..stepwise.watching import Metadata, MetadataWatcher
 from ..watching import Unsure
-from .catalog import query_in
-from .dialect import stored_name, swapped
+
+if TYPE_CHECKING:
+    from .warehouse import SnowflakeSession
 
 TABLE_STATE = "table_type, is_iceberg, is_hybrid, created, last_altered, row_count, bytes"
 
 
 class SnowflakeWatcher(MetadataWatcher):
+    session: "SnowflakeSession"
     pure_functions = """
         array_construct array_contains array_size booland_agg boolor_agg concat_ws contains convert_timezone
         count_if date_from_parts date_part dateadd datediff day dayofweek decode div0 div0null endswith
@@ -23,19 +27,19 @@ class SnowflakeWatcher(MetadataWatcher):
     def resolved(self, path: Path) -> tuple[str, str, str] | None:
         if len(path) != 3:
             return None
-        database, schema, name = map(stored_name, path)
+        database, schema, name = map(self.session.dialect.stored_name, path)
         return database, schema, name
 
     def metadata(self, database: str, schema: str, name: str) -> Metadata:
         dialect = self.session.dialect
-        catalog = f"{dialect.quoted(swapped(database))}.information_schema"
+        catalog = f"{dialect.quoted(dialect.from_stored(database))}.information_schema"
         place = f"table_schema = {dialect.text(schema)} and table_name = {dialect.text(name)}"
         if not (rows := self.session.rows(f"select {TABLE_STATE} from {catalog}.tables where {place}")):
             raise Unsure("is not there")
         [(kind, is_iceberg, is_hybrid, *state)] = rows
         if kind == "VIEW":
             definition = self.session.value(f"select view_definition from {catalog}.views where {place}")
-            return Metadata(None, query_in(definition or ""))
+            return Metadata(None, self.session.catalog.query_in(definition or ""))
         if kind != "BASE TABLE" or "YES" in (is_iceberg, is_hybrid):
             raise Unsure(f"depends on {schema}.{name}, whose changes the catalog may not show")
         return Metadata(list(map(str, state)))

@@ -30,7 +30,7 @@ def sliced(more, macros="", hooks="", watched=(), tests=()):
     documents = {file: yaml.safe_load(file.text) for file in files if file.kind == "schema"}
     outline = Outline(files, documents)
     project = Project(outline, Macros(macros_in("kit", macros)), [], [template_code(hooks)], set(), [])
-    choice = choose(project, Request(["model.shop.own"], list(watched), list(tests), None, ""))
+    choice = choose(project, Request(["model.shop.own"], list(watched), list(tests), [], None, ""))
     stems = {file.stem for file in files if file.kind != "schema" and is_chosen(file, outline, choice)}
     return stems - {"own", "input"}, [trimmed(document, choice) for document in documents.values()]
 

@@ -6,12 +6,12 @@ import pytest
 import sqlglot
 
 from dpb.runtime.sql_tokens import nested_tokens
-from dpb.runtime.warehouses.bigquery.dialect import BigQueryDialect
+from dpb.runtime.warehouses.bigquery.warehouse import BigQueryDialect
 from dpb.runtime.warehouses.bigquery.watching import BigQueryWatcher
 from dpb.runtime.warehouses.catalog import Place
-from dpb.runtime.warehouses.listed_catalog import places_named
-from dpb.runtime.warehouses.snowflake.dialect import SnowflakeDialect
+from dpb.runtime.warehouses.snowflake.warehouse import SnowflakeDialect
 from dpb.runtime.warehouses.snowflake.watching import SnowflakeWatcher
+from dpb.runtime.warehouses.stepwise.catalog import places_named
 from dpb.runtime.warehouses.watching import Unsure
 
 SNOWFLAKE = SnowflakeWatcher(SimpleNamespace(dialect=SnowflakeDialect), OSError)

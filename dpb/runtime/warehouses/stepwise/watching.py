@@ -4,10 +4,10 @@ from abc import abstractmethod
 from collections.abc import Collection
 from typing import ClassVar, NamedTuple
 
-from ..sql_tokens import Name, Token, groups_in, names_in, nested_tokens
-from .base import Session
+from ...sql_tokens import Name, Token, groups_in, names_in, nested_tokens
+from ..base import Session
+from ..watching import Unsure, Watcher
 from .query_text import Path, calls_in, path_at, tables_read
-from .watching import Unsure, Watcher
 
 # With a bracket after them, these depend on nothing but what is in it: keywords, types and functions.
 PURE_WORDS = """
@@ -23,10 +23,36 @@ PURE_WORDS = """
     reverse right rpad rtrim sha1 split substr substring translate trim upper array_to_string
     cast coalesce ifnull nullif date date_trunc extract last_day time parse_json
 """
+NO_TELLING = "is on a warehouse where dpb cannot tell whether it has changed"
 IMPURE_NAMES = """
     current_date current_datetime current_time current_timestamp current_user localtime localtimestamp
     nextval sample system_time tablesample
 """
+
+
+class BlindWatcher(Watcher):
+    """For a warehouse that cannot vouch for a table, which the cache and a retry then build again."""
+
+    def items(self, relation: str) -> list[str]:
+        raise Unsure(NO_TELLING)
+
+    def items_beneath(self, item: str) -> list[str]:
+        raise Unsure(NO_TELLING)
+
+    def items_read(self, query: str) -> list[str]:
+        raise Unsure(NO_TELLING)
+
+    def scan(self, item: str) -> object:
+        raise Unsure(NO_TELLING)
+
+    def hash_rows(self, relation: str) -> object:
+        raise Unsure(NO_TELLING)
+
+    def impure_functions(self, names: Collection[str]) -> set[str]:
+        return set(names)
+
+    def settings(self) -> object:
+        return None
 
 
 class Metadata(NamedTuple):

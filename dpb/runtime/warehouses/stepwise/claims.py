@@ -13,13 +13,15 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from ..reporting import TaskError, first_line
-from .base import LostLockError, seconds_from_environment
-from .catalog import Kind, Place
+from ...reporting import TaskError, first_line
+from ..base import LostLockError, seconds_from_environment
+from ..catalog import Kind, Place
 
 if TYPE_CHECKING:
-    from .stepwise import StepwiseSession, StepwiseWarehouse
+    from .session import StepwiseSession
+    from .warehouse import StepwiseWarehouse
 
+WRITER = "writer"  # the purpose of the claim under which a product's records change
 CLAIMED_UNTIL = "Claimed by a run of dpb until "
 PUBLISHER = "_publisher"  # the end of its claim's name
 RENEWALS_A_LEASE = 4

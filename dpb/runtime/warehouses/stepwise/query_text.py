@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from ..sql_tokens import Name, Token, groups_in, is_keyword
+from ...sql_tokens import Name, Token, groups_in, is_keyword
 
 Path = tuple[Name, ...]  # a name, after its qualifiers
 AFTER_THE_TABLES = ("where", "group", "having", "order")

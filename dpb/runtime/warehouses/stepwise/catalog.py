@@ -1,24 +1,34 @@
-"""A catalog that is read from lists of comments and of views. Dependents are found in the views' text."""
+"""A catalog that is read from `information_schema`. Dependents are found in the views' text."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from typing import Any, ClassVar
 
-from ..sql_tokens import Name, Token, names_in, nested_tokens
-from .catalog import Catalog, Dependent, Kind, Place, Relation
+from ...sql_tokens import Name, Token, names_in, nested_tokens
+from ..catalog import Catalog, Column, ColumnType, Dependent, Kind, Place, Relation, Schema
 from .query_text import paths_in, selects_all
 
 
 class ListedCatalog(Catalog):
     """A condition is on the columns `table_schema` and `table_name`, and on the one that is asked for."""
 
+    type_fields: ClassVar[str] = "data_type"  # of `information_schema.columns`
+
     @abstractmethod
     def comments_query(self) -> str:
         """Of each table and view: `table_schema`, `table_name` and `table_comment`."""
 
-    @abstractmethod
-    def views_query(self) -> str:
-        """`table_schema`, `table_name` and `view_definition`."""
+    def table(self, name: str) -> str:
+        return f"{self.session.dialect.quoted(self.session.database)}.information_schema.{name}"
+
+    def type_name(self, fields: Sequence[Any]) -> str:
+        """From a column's `type_fields`."""
+        return str(fields[0])
+
+    def query_in(self, definition: str) -> str:
+        """Of a view."""
+        return definition
 
     def listed(self, query: str, condition: str) -> dict[Place, str]:
         rows = self.session.rows(f"select * from ({query}) as listed where {condition}")
@@ -28,7 +38,8 @@ class ListedCatalog(Catalog):
         return self.listed(self.comments_query(), condition)
 
     def definitions_where(self, condition: str) -> dict[Place, str]:
-        return self.listed(self.views_query(), condition)
+        views = f"select table_schema, table_name, view_definition from {self.table('views')}"
+        return {place: self.query_in(text) for place, text in self.listed(views, condition).items()}
 
     def place_of(self, schema: str, name: str) -> Place:
         return Place(self.session.dialect.from_stored(schema), self.session.dialect.from_stored(name))
@@ -50,7 +61,7 @@ class ListedCatalog(Catalog):
         )
 
     def contains(self, column: str, text: str) -> str:
-        return f"strpos({column}, {self.session.dialect.text(text)}) > 0"
+        return f"position({self.session.dialect.text(text)} in {column}) > 0"
 
     def comments_in(self, schema: str) -> dict[str, str]:
         """Of each table and view, by name."""
@@ -80,6 +91,37 @@ class ListedCatalog(Catalog):
 
     def named(self, name: str) -> dict[Place, Relation]:
         return self.relations_of(self.comments_where(self.among("table_name", [name])))
+
+    def columns(self, places: Collection[Place]) -> dict[Place, list[Column]]:
+        if not places:
+            return {}
+        rows = self.session.rows(
+            f"select ordinal_position, table_schema, table_name, column_name, comment, {self.type_fields} "
+            f"from {self.table('columns')} where {self.at(places)}"
+        )
+        found: dict[Place, list[Column]] = {}
+        for _, schema, table, name, comment, *fields in sorted(rows, key=lambda row: row[0]):
+            column_type = ColumnType(self.type_name(fields))
+            column = Column(self.session.dialect.from_stored(name), column_type, comment or "")
+            found.setdefault(self.place_of(schema, table), []).append(column)
+        return {place: found[self.as_listed(place)] for place in places if self.as_listed(place) in found}
+
+    def listed_schemas(self, names: Collection[str], *fields: str) -> dict[str, Sequence[Any]]:
+        """These fields of `information_schema.schemata`, for each that exists."""
+        if not names:
+            return {}
+        rows = self.session.rows(
+            f"select {', '.join(['schema_name', *fields])} from {self.table('schemata')} "
+            f"where {self.among('schema_name', names)}"
+        )
+        found = {row[0]: row[1:] for row in rows}
+        stored = self.session.dialect.stored
+        return {name: found[stored(name)] for name in names if stored(name) in found}
+
+    def schemas(self, names: Collection[str]) -> dict[str, Schema]:
+        """For a warehouse with no grants on schemas, where sharing one opens nothing."""
+        schema = Schema(self.session.user, comment="", is_owned=True, is_used_by_others=False)
+        return dict.fromkeys(self.listed_schemas(names), schema)
 
     def dependents(self, places: Collection[Place]) -> dict[Place, list[Dependent]]:
         if not places:

@@ -1,1 +1,0 @@
-"""Trino, on an Iceberg or a Hive catalog."""
