@@ -3,24 +3,14 @@
 SHORTCUT_SEEDS=50 tries more of them.
 """
 
-import json
 import os
 import re
 
 import pytest
 
-from tests.support.tested_shops import RandomShop
+from tests.support.tested_shops import RandomShop, verdicts
 
 SEEDS = range(int(os.environ.get("SHORTCUT_SEEDS", "3")))
-
-
-def verdicts(run_results):
-    results = json.loads(run_results.read_text())["results"]
-    return {
-        result["unique_id"]: (result["status"], result["failures"])
-        for result in results
-        if not result["unique_id"].startswith("operation.")
-    }
 
 
 def take_tables(repo):

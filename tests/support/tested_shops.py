@@ -142,3 +142,12 @@ class RandomShop:
             "tests/later/late.sql": "{{ config(severity='warn') }} select * from {{ ref('ma' ~ 'in_6') }}",
             "tests/later/late_by_macro.sql": "select * from {{ model_of('main', 5) }} where id = 9",
         }
+
+
+def verdicts(run_results):
+    results = json.loads(run_results.read_text())["results"]
+    return {
+        result["unique_id"]: (result["status"], result["failures"])
+        for result in results
+        if not result["unique_id"].startswith("operation.")
+    }

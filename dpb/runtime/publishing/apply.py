@@ -11,11 +11,11 @@ from ..reporting import TaskError, listed
 from ..run import Run
 from ..warehouses.base import BlockedError, Session, seconds_from_environment
 from ..warehouses.catalog import Kind, Place
-from ..warehouses.store import Load
+from ..warehouses.store import Load, Loaded, Store
 from .access import Access
 from .comments import READ_BY
 from .generations import generation_views, is_held
-from .grants import set_grants
+from .grants import has_grants, set_grants
 from .mask_checks import try_on_rows
 from .masks import needs_hash_key
 from .observe import Observation, own_relations, views_downstream
@@ -56,7 +56,7 @@ class Publication:
             store.take_over(ours.values(), self.patience)
         # One slot for the current copy, one for each that is kept, and one to load the next into.
         store.make_room([load.copy for load in self.plan.loads], self.request.keep + 2, self.patience)
-        if session.dialect.has_roles:  # or default privileges would open the copies as they are loaded
+        if has_grants(session):  # or default privileges would open the copies as they are loaded
             set_grants(session, store.own_tables(), {})
         self.load_all(session, [load for load in self.plan.loads if not load.base])
 
@@ -69,9 +69,7 @@ class Publication:
         store = session.store(self.request.home, self.request.mark)
         try:
             with session.with_settings(load.settings):
-                loaded = store.load(load)
-                # Or another run may have published this very slot by now.
-                self.run.warehouse.require_locks(session, self.request.home)
+                loaded = self.fill_slot(store, load)
         except session.error as error:
             if session.is_interruption(error):
                 raise
@@ -79,6 +77,12 @@ class Publication:
             raise TaskError(f"cannot copy {load.copy.table}: {why}") from None
         table = load.copy.table
         self.copies[table] = replace(self.copies[table], rows=loaded.rows, watermark=loaded.watermark)
+
+    def fill_slot(self, store: Store, load: Load) -> Loaded:
+        """The locks are checked before this commits: another run may have published the slot by then."""
+        loaded = store.load(load)
+        self.run.warehouse.require_locks(store.session, self.request.home)
+        return loaded
 
     # The commit
 
@@ -213,7 +217,7 @@ class Publication:
             self.records(session).made_views.replace(made.values())
 
     def grant(self, session: Session, closed: Sequence[Place]) -> None:
-        if not session.dialect.has_roles:
+        if not has_grants(session):
             return
         places = {*own_relations(session.catalog, self.request.product)}
         places.update(table.place for table in self.records(session).tables())

@@ -7,6 +7,10 @@ from ..warehouses.catalog import Place, Privilege
 from .access import Access, grant_changes
 
 
+def has_grants(session: Session) -> bool:
+    return session.dialect.has_roles and session.catalog.has_grants
+
+
 def set_grants(
     session: Session, places: Collection[Place], wanted: Mapping[Place, Access]
 ) -> list[Privilege]:
@@ -18,7 +22,7 @@ def set_grants(
 
 def give_to(session: Session, views: Collection[Place], role: str | None) -> None:
     """Let only the product's own role read these views: dbt or a container may connect as it."""
-    if not views or not session.dialect.has_roles or not session.catalog.has_grants:
+    if not views or not has_grants(session):
         return
     roles = session.catalog.existing_roles([session.dialect.role(role)] if role else []) - {session.user}
     set_grants(session, views, {view: Access(granted=roles) for view in views})

@@ -11,7 +11,7 @@ from ..reporting import TaskError, first_line
 from ..warehouses.base import Session
 from ..warehouses.catalog import Grant, Place
 from ..warehouses.stepwise.dialect import StepwiseDialect
-from ..warehouses.store import Load
+from ..warehouses.store import Load, Loaded, Store
 from .access import Access, grant_changes
 from .apply import Publication
 from .request import Mode
@@ -42,28 +42,42 @@ class StepwisePublication(Publication):
     def load_all(self, session: Session, loads: Sequence[Load]) -> None:
         def load_apart(load: Load) -> None:
             with self.run.warehouse.session() as own_session:
-                # Or the slot may by now be another run's, and published.
-                self.run.warehouse.require_locks(own_session, self.request.home)
                 self.load(own_session, load)
 
         with ThreadPoolExecutor(LOADS_AT_ONCE) as pool:
             list(pool.map(load_apart, loads))
 
-    def commit(self, session: Session) -> None:
-        self.check(session)
+    def fill_slot(self, store: Store, load: Load) -> Loaded:
+        """The claim is checked first, since the slot may by now be another run's, and published."""
+        self.require_claim(store.session)
+        return store.load(load)
+
+    def require_claim(self, session: Session) -> None:
         self.run.warehouse.require_locks(session, self.request.home)
+
+    def commit(self, session: Session) -> None:
+        assert isinstance(session.dialect, StepwiseDialect)
+        switch = Switch(session, self.request, self.seen)
+        if self.plan.loads and session.dialect.folds_pointer:
+            # No query touches the new copies before the move, so the pause may pass while they are tested.
+            self.require_claim(session)
+            switch.make_unions(self.plan.generations[0])
+        self.check(session)
+        self.require_claim(session)
         held = self.revoke(session)
         if not self.plan.generations:
             return
-        shown = {view.place for view in self.current().views}
-        shown |= {Place(self.request.home, view.copy_name) for view in self.current().views}
-        self.make_views(session, [view for view in self.plan.views if view.place not in shown], held)
-        switch = Switch(session, self.request, self.seen)
-        switch.prepare(self.current())
-        self.run.warehouse.require_locks(session, self.request.home)
+
+        # All that can be made while readers still see the old rows.
+        readers_views, consumers_views = self.views_by_audience()
+        switch.make_unions(self.current())
+        switch.make_rows_views(self.current())
+        self.make_views(session, consumers_views, held)
+        switch.wait_to_move()
+        self.require_claim(session)
         try:
             self.record(session)
-            self.show(session, switch, [view for view in self.plan.views if view.place in shown], held)
+            self.show(session, switch, readers_views, held)
         except session.error as error:
             if not self.request.mode.moves_ports:
                 raise
@@ -71,6 +85,16 @@ class StepwisePublication(Publication):
                 f"the warehouse stopped while the ports moved to generation {self.current().number}, which "
                 f"had passed its checks. Run the product again. The warehouse says: {first_line(error)}"
             ) from None
+
+    def views_by_audience(self) -> tuple[list[WantedView], list[WantedView]]:
+        """Those that show the current generation, whichever it is; and those that are one generation's."""
+        current = {view.place for view in self.current().views}
+        current |= {Place(self.request.home, view.copy_name) for view in self.current().views}
+        views = self.plan.views
+        return (
+            [view for view in views if view.place in current],
+            [view for view in views if view.place not in current],
+        )
 
     def show(
         self, session: Session, switch: Switch, views: Sequence[WantedView], held: Mapping[Place, list[Grant]]

@@ -33,6 +33,7 @@ class Switch:
         }
         self.unions: dict[Place, Copy] = {}  # each, and the copy that it moves to
         self.pause_seconds = seconds_from_environment("DPB_SWITCH_PAUSE", 2)
+        self.pause_ends = 0.0
 
     def recover(self) -> None:
         """Finish or undo a move that was cut short, whichever brings the ports to the recorded generation."""
@@ -48,23 +49,40 @@ class Switch:
             copy = current.copies[view.comment.partition("\n")[2]]
             self.replace(place, copy, self.query(copy, [column.name for column in self.seen.columns[place]]))
 
-    def prepare(self, new: Generation) -> None:
-        """Make the rows views ready for the move. Readers still see what they saw."""
-        old = self.seen.current
+    def shown_copy(self, table: str) -> Copy | None:
+        """The one that the ports read now."""
+        copy = self.seen.current.copies.get(table) if self.seen.current else None
+        return copy if copy and rows_view(self.home, copy) in self.rows_views else None
+
+    def make_unions(self, new: Generation) -> None:
+        """A port whose columns or PII change gets none. It moves when its own view is replaced."""
+        if self.unions or not self.seen.current:
+            return
+        for table, copy in new.copies.items():
+            shown = self.shown_copy(table)
+            if shown and shown.slot != copy.slot and can_follow(shown, copy):
+                self.require_pointer(self.seen.current)
+                self.unite(shown, copy, new.number)
+        self.start_pause()
+
+    def make_rows_views(self, new: Generation) -> None:
+        """For the tables that are new, or whose columns are."""
         for table, copy in new.copies.items():
             place = rows_view(self.home, copy)
-            before = old.copies.get(table) if old else None
-            if before and rows_view(self.home, before) not in self.rows_views:
-                before = None
-            if not before or rows_view(self.home, before) != place:
+            shown = self.shown_copy(table)
+            if not shown or rows_view(self.home, shown) != place:
                 self.replace(place, copy, self.query(copy, names_of(copy)))
-            # A port whose columns or PII change cannot follow. It moves when its own view is replaced.
-            if old and before and before.slot != copy.slot and can_follow(before, copy):
-                if not self.unions:
-                    self.require_pointer(old)
-                self.unite(before, copy, new.number)
+
+    def wait_to_move(self) -> None:
         if self.unions:
-            time.sleep(self.pause_seconds)
+            self.end_pause()
+
+    def start_pause(self) -> None:
+        """Other work may go on during it."""
+        self.pause_ends = time.monotonic() + self.pause_seconds
+
+    def end_pause(self) -> None:
+        time.sleep(max(0, self.pause_ends - time.monotonic()))
 
     def unite(self, old: Copy, new: Copy, number: int) -> None:
         place = rows_view(self.home, old)
@@ -92,13 +110,14 @@ class Switch:
             query = f"select {generation.number} as generation"
             self.session.execute_all(self.dialect.create_marked_view(self.pointer, query, comment))
             self.pointer_comment = comment
+        self.start_pause()
 
     def finish(self, copies: Mapping[str, Copy]) -> None:
         """After a move: make the unions plain, and drop the rows views that no port reads now."""
         wanted = {rows_view(self.home, copy) for copy in copies.values()}
         unwanted = self.rows_views.keys() - wanted
         if self.unions or unwanted:
-            time.sleep(self.pause_seconds)
+            self.end_pause()
         for place, copy in self.unions.items():
             if place in wanted:
                 self.replace(place, copy, self.query(copy, names_of(copy)))

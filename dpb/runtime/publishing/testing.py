@@ -166,7 +166,7 @@ class CopyTests:
         dialect = session.dialect
         home = self.request.home
         places = {table: Place(home, self.builds[table].identifier) for table in copies}
-        taken = {place.name.lower() for place in session.catalog.relations(places.values())}
+        taken = {place.name.lower() for place in session.catalog.existing(places.values())}
         for table, copy in copies.items():
             if places[table].name.lower() in taken:
                 places[table] = Place(home, shortened(f"_tested_{table}"))

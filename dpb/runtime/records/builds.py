@@ -22,8 +22,7 @@ def record_builds(session: Session, run: Run, builds: Iterable[Build]) -> None:
     rows = [replace(build, run_id=run.id, updated_at=now()) for build in builds]
     if not rows:
         return
-    relations = session.catalog.relations([row.place for row in rows if row.state != State.BUILDING])
-    identities = {place: relation.identity for place, relation in relations.items()}
+    identities = session.catalog.identities([row.place for row in rows if row.state != State.BUILDING])
     rows = [replace(row, identity=identities.get(row.place)) for row in rows]
     run.warehouse.require_locks(session, run.product["dpb_schema"])
     records_of(session, run).builds.replace(rows, table_name=[row.table_name for row in rows])

@@ -57,16 +57,14 @@ def bring_up_to_date(records: Records, label: Label) -> None:
     session = records.session
     tables = records.tables()
     layout = digest_of([(table.place.name, table.column_types()) for table in tables])
-    existing = session.catalog.relations([table.place for table in tables])
+    existing = session.catalog.existing([table.place for table in tables])
     for table in (records.label, records.builds):
-        if table.place in existing and session.rows(
-            f"select 1 from {table.relation} where format_version > {FORMAT_VERSION} limit 1"
-        ):
+        if table.place in existing and max(table.distinct("format_version"), default=0) > FORMAT_VERSION:
             raise TaskError("its schema was written by a newer dpb; upgrade, and run dpb generate")
 
     has_label = records.label.place in existing
     is_complete = len(existing) == len(tables)
-    if is_complete and session.rows(f"select layout from {records.label.relation}") == [(layout,)]:
+    if is_complete and records.label.distinct("layout") == {layout}:
         return
     old = read_format_1(records) if records.builds.place in existing and not has_label else None
     for table in tables:
@@ -95,7 +93,7 @@ def reading_records(session: Session, home: str) -> Iterator[Records | None]:
         pass
 
     records = Records(session, home)
-    if not session.catalog.relations([records.builds.place]):
+    if not session.catalog.existing([records.builds.place]):
         yield None
         return
     if not session.dialect.has_transactions:  # there, records can be read in any layout
@@ -157,7 +155,7 @@ def label_records(session: Session, run: Run, dbt_tables: Mapping[str, str]) -> 
 def read_label(session: Session, builds: Relation) -> Label | None:
     """Of the records that have this `_dpb_builds`. Format 1 had it in the comment alone."""
     records = Records(session, builds.place.schema)
-    if session.catalog.relations([records.label.place]):
+    if session.catalog.existing([records.label.place]):
         return next(iter(records.label.read()), None)
     return label_in_comment(builds.comment)
 

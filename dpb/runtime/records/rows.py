@@ -128,6 +128,11 @@ class RecordTable(Generic[Row]):
         )
         return [self.row_of(values) for values in rows]
 
+    def distinct(self, name: str) -> set[Any]:
+        """The values of one column, but for NULL. The other columns may be those of any format."""
+        rows = self.session.rows(f"select distinct {self.dialect.quoted(name)} from {self.relation}")
+        return {value for (value,) in rows} - {None}
+
     def row_of(self, values: tuple[Any, ...]) -> Row:
         fields = {}
         for (name, kind), value in zip(self.types.items(), values, strict=True):

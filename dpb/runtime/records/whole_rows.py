@@ -35,6 +35,9 @@ class WholeRecordTable(RecordTable[Row]):
     def read(self, **equal: object) -> list[Row]:
         return [self.row_of(self.values_of(row)) for row in self.stored() if matches(row, equal)]
 
+    def distinct(self, name: str) -> set[Any]:
+        return {row.get(name) for row in self.stored()} - {None}
+
     def insert(self, rows: Iterable[Row]) -> None:
         self.change(rows, None, {})
 

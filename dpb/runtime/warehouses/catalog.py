@@ -149,6 +149,12 @@ class Catalog(ABC):
     @abstractmethod
     def schemas(self, names: Collection[str]) -> dict[str, Schema]: ...
 
+    def existing(self, places: Collection[Place]) -> set[Place]:
+        return set(self.relations(places))
+
+    def identities(self, places: Collection[Place]) -> dict[Place, str | None]:
+        return {place: relation.identity for place, relation in self.relations(places).items()}
+
     @property
     def has_grants(self) -> bool:
         """Otherwise access is left to rules that dpb cannot set."""

@@ -35,6 +35,7 @@ class TrinoDialect(StepwiseDialect):
     has_barrier_views = False
     keeps_capitals = False
     replacing_loses_grants = True
+    folds_pointer = True
     keeps_records_in_views = True
     counts_created_rows = True
     comment_clause = "comment {}"
@@ -126,12 +127,11 @@ class TrinoCatalog(ListedCatalog):
         wanted = {self.as_listed(place): place for place in places if place.name}
         if not wanted or not self.has_grants:
             return {}
-        existing = self.comments_where(self.in_schemas_of(wanted))
         rows = self.session.rows(
             "select table_schema, table_name, grantee, grantee_type, privilege_type, is_grantable "
             f"from {self.table('table_privileges')} where {self.at(wanted)}"
         )
-        held: dict[Place, list[Grant]] = {place: [] for place in wanted if place in existing}
+        held: dict[Place, list[Grant]] = {place: [] for place in self.existing(wanted)}
         for schema, table, grantee, kind, privilege, is_grantable in rows:
             if Place(schema, table) not in held or (kind, grantee) == ("USER", self.session.user):
                 continue

@@ -22,3 +22,16 @@ case when regexp_like(typeof({{ rule.column }}), '^(decimal|double|real)')
 {% endfor -%}
 {{ dpb.outside_bounds(rule.column, bounds) }}
 {%- endmacro %}
+
+
+{#
+  Trino takes longer to plan a subquery than to scan a small table, so keys and references are proved in the scan too.
+  A type that it cannot group, it cannot compare either, so these fail wherever dbt's queries would.
+#}
+{% macro trino__breaks_in_scan(test) -%}
+{% if test.reference -%}
+count(case when {{ test.reference.column }} is not null and dpb_{{ test.name }} is null then 1 end)
+{%- elif test.key | length == 1 -%}
+count({{ '*' if test.no_nulls else test.key[0] }}) - count(distinct {{ test.key[0] }})
+{%- endif %}
+{%- endmacro %}

@@ -35,6 +35,12 @@ RENDERED = re.compile(r"[{\r\n]|^\s*(env_var|ref|var|source|doc)\s*\(")
 RELATION_CALL = re.compile(r"(?:\{\{)?\s*(?:get_where_subquery\((.*)\)|(.*?))\s*(?:\}\})?", re.DOTALL)
 
 
+class Reference(NamedTuple):
+    column: str
+    to: str
+    field: str
+
+
 class Claim(NamedTuple):
     """What a test says of its table. `macros/sql/proofs.sql` explains the fields."""
 
@@ -44,6 +50,7 @@ class Claim(NamedTuple):
     key: Sequence[str] = ()
     no_nulls: bool = False
     needs_grouping: bool = False
+    reference: Reference | None = None
 
 
 class Claims:
@@ -108,7 +115,7 @@ class Claims:
             quote = "'" if arguments.get("quote", True) else ""
             values = ", ".join(f"{quote}{value}{quote}" for value in arguments["values"])
             return Claim(sql, rows, condition=f"{column} not in ({values})", needs_grouping=True)
-        return Claim(sql)
+        return Claim(sql, rows, reference=Reference(column, arguments["to"], arguments["field"]))
 
     def of_rule(self, test: Any) -> Claim:
         """If the rule is that a key does not repeat, the generated test names the key in its `meta`."""

@@ -145,6 +145,9 @@ class BigQueryCatalog(ListedCatalog):
             found[place] = Relation(place, kind, table.description or "", table.view_query or "")
         return found
 
+    def existing(self, places: Collection[Place]) -> set[Place]:
+        return set(self.session.fetched(places))
+
     def columns(self, places: Collection[Place]) -> dict[Place, list[Column]]:
         return {
             place: [

@@ -85,6 +85,13 @@ class ListedCatalog(Catalog):
         found = self.relations_of({place: comment for place, comment in nearby.items() if place in wanted})
         return {place: found[self.as_listed(place)] for place in places if self.as_listed(place) in found}
 
+    def existing(self, places: Collection[Place]) -> set[Place]:
+        nearby = self.comments_where(self.in_schemas_of(places)) if places else {}
+        return {place for place in places if self.as_listed(place) in nearby}
+
+    def identities(self, places: Collection[Place]) -> dict[Place, str | None]:
+        return {}
+
     def commented(self, start: str) -> dict[Place, Relation]:
         comments = self.comments_where(self.contains("table_comment", start))
         return self.relations_of({place: text for place, text in comments.items() if text.startswith(start)})

@@ -23,6 +23,8 @@ def rows_view(home: str, copy: "Copy") -> Place:
 class StepwiseDialect(Dialect):
     has_transactions = False
     replacing_loses_grants: ClassVar[bool] = False  # of a view, as a new comment on it then does
+    # Its planner reads the pointer, and leaves the other copy out of a query of a union.
+    folds_pointer: ClassVar[bool] = False
     # A view is quicker to make than a table, but most warehouses limit the length of its text.
     keeps_records_in_views: ClassVar[bool] = False
     counts_created_rows: ClassVar[bool] = False  # in its answer to `create table as`

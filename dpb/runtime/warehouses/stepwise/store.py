@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from ..catalog import Kind, Place, Relation
 from ..store import Load, Loaded, Store
 from .dialect import ROWS_VIEW, StepwiseDialect
 
@@ -25,6 +26,13 @@ class StepwiseStore(Store):
             if self.dialect.counts_created_rows:
                 return Loaded(answer[0][0])
         return Loaded(self.session.value(f"select count(*) from {self.dialect.relation(slot)}"))
+
+    def own_tables(self) -> dict[Place, Relation]:
+        """Listing one schema costs less than searching them all."""
+        catalog = self.session.catalog
+        names = [name for name, comment in catalog.comments_in(self.home).items() if comment == self.mark]
+        relations = catalog.relations_of({Place(self.home, name): self.mark for name in names})
+        return {place: relation for place, relation in relations.items() if relation.kind == Kind.TABLE}
 
     def tidy(self, copies: Collection["Copy"]) -> None:
         """A publish that was cut short may have left the ports on a copy that is no generation's."""

@@ -92,7 +92,7 @@ class StepwiseWarehouse(Warehouse):
         is_same_database = dbt_target["database"].strip('"').lower() == session.database.lower()
         if dbt_target["type"] != self.dialect_type.name or not is_same_database:
             return f"dbt wrote to {dbt_target['database']}, and the connection is to {session.database}"
-        if replaced and not session.catalog.relations([Place(*replaced[0])]):
+        if replaced and not session.catalog.existing([Place(*replaced[0])]):
             return f"dbt has just built {'.'.join(replaced[0])}, but not where the connection looks"
         return None
 
