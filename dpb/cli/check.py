@@ -1,12 +1,12 @@
 """`dpb validate`."""
 
-import json
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 import click
 
+from dpb.cli.options import show
 from dpb.cli.pii import remind_of_suggestions
 from dpb.cli.workspace import Workspace, progress
 from dpb.emit.generation import pending_changes
@@ -36,7 +36,7 @@ def validate_project(open_workspace: Callable[[], Workspace], strict: bool, as_j
             {**problem.at._asdict(), "level": problem.level, "message": problem.message}
             for problem in problems
         ]
-        click.echo(json.dumps({"valid": is_valid, "problems": found}, indent=2, ensure_ascii=False))
+        show({"valid": is_valid, "problems": found}, as_text=None)
     else:
         for problem in problems:
             progress(str(problem))

@@ -105,3 +105,30 @@ def test_a_copy_that_fails_its_tests_during_the_pause_is_never_read_and_is_dropp
     assert all(rows == [(1,)] for rows in seen)
     slots = [name for (name,) in repo.rows("show tables from p_dpb") if name.startswith("_slot")]
     assert sorted(slots) == ["_slot1_a", "_slot1_b"]
+
+
+MANY = """
+def people(context):
+    for number in range(30_000):
+        yield {"id": number, "email": f"zoë{number}@example.com", "photo": bytes([0, number % 256])}
+"""
+
+
+def test_returned_rows_arrive_whole_and_are_in_no_statement_or_error_that_others_can_read(iceberg):
+    table = "build: {entrypoint: 'build.py:people'}\ncolumns: [{name: id}, {name: email, pii: true}, {name: photo}]"
+    files = {"dataproduct.yaml": "{}", "build.py": MANY, "tables/people.yaml": table}
+    repo = iceberg.without_dbt({f"dataproducts/p/{name}": text for name, text in files.items()})
+    repo.dpb("run")
+    expected = [(number, f"zoë{number}@example.com", bytes([0, number % 256])) for number in range(30_000)]
+    assert repo.rows("select * from p_private.people order by 1") == expected
+
+    repo.edit("dataproducts/p/tables/people.yaml", "pii: true", "pii: true, type: date")
+    assert "the column email has a value that does not fit" in repo.dpb("run", code=1).err
+    repo.edit("dataproducts/p/build.py", "bytes([0, number % 256])", "bytes(400_000)")
+    assert "a row of more than 600,000 bytes" in repo.dpb("run", code=1).err
+    assert repo.rows("show tables from p_private") == [("people",)]
+
+    inserts = "select query_id from system.runtime.queries where query like 'insert%_dpb_new_people%'"
+    logged = [repo.server.query_info(query_id) for (query_id,) in repo.rows(inserts, "analyst")]
+    assert any("dpb_misfit_1" in info.get("failureInfo", {}).get("message", "") for info in logged)
+    assert "@example.com" not in json.dumps(logged)

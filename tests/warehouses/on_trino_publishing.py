@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.engines import eventually
 from tests.support.repo import PROJECT
+from tests.warehouses.trino_server import PUBLISHER, Relay
 
 pytestmark = pytest.mark.plain_dbt
 
@@ -105,3 +107,36 @@ def test_of_two_publishers_one_wins_and_a_dead_ones_claim_expires(iceberg):
     repo.rows(f"drop view pair_dpb.{names_in_home(repo, '_dpb_claim')[0]}")
     assert "has lost its claim" in "".join(slow.communicate())
     assert repo.rows(BOTH_VIEWS) == [(1, 1)]
+
+
+def test_a_lost_connection_is_named_and_the_next_run_publishes(iceberg):
+    repo = published_pair(iceberg)
+    rebuild(repo, 1)
+    relay = Relay(repo.server)
+    url = repo.url.replace(f":{repo.server.port}/", f":{relay.port}/")
+    command = (sys.executable, "-P", ONE_TASK, "pair", "r1", "apply_access")
+    publish = repo.start(*command, DPB_CONNECTION_WAREHOUSE=url, DPB_SWITCH_PAUSE="4")
+    unions = "select 1 from information_schema.views where view_definition like '%_dpb_pointer%'"
+    eventually(lambda: len(repo.rows(unions)) == 2)
+    relay.cut()
+    errors = publish.communicate(timeout=60)[1]
+    assert publish.returncode == 1
+    assert "the warehouse stopped apply_access" in errors
+    assert "Traceback" not in errors
+    assert repo.rows(BOTH_VIEWS, "analyst") == [(0, 0)]
+
+    [claim] = names_in_home(repo, "_dpb_claim")
+    repo.rows(f"drop view pair_dpb.{claim}")  # in place of waiting for it to expire
+    repo.tasks("pair", "apply_access")
+    assert repo.rows(BOTH_VIEWS, "analyst") == [(1, 1)]
+    assert repo.rows(unions) == []
+
+
+def test_a_missing_privilege_is_named_and_readers_keep_their_rows(hive):
+    repo = published_pair(hive)
+    rebuild(repo, 1)
+    for user, cause in {PUBLISHER: "needs the role admin", "analyst": "Access Denied"}.items():
+        errors = repo.tasks("pair", "apply_access", code=1, DPB_CONNECTION_WAREHOUSE=repo.url_of(user)).err
+        assert cause in errors
+        assert "Traceback" not in errors
+        assert repo.rows(BOTH_VIEWS, "analyst") == [(0, 0)]

@@ -4,9 +4,11 @@ import json
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, contextmanager, suppress
 
+import httpx
 import trino
 
 PUBLISHER = "admin"  # whom Hive's file metastore gives the role admin
@@ -56,6 +58,11 @@ class TrinoServer:
         with closing(connection):
             return [tuple(row) for row in connection.cursor().execute(sql).fetchall()]
 
+    def query_info(self, query_id):
+        """All that the server tells of a query: its text, its plan and its error."""
+        url = f"http://127.0.0.1:{self.port}/v1/query/{query_id}"
+        return httpx.get(url, headers={"X-Trino-User": PUBLISHER}, trust_env=False).raise_for_status().json()
+
     def wait(self, process):
         while process.poll() is None:
             with suppress(trino.exceptions.Error):
@@ -67,6 +74,36 @@ class TrinoServer:
         for role in GROUPS:
             self.rows(f"create role {role} in hive", "hive")
             self.rows(f"grant {role} to user {role} in hive", "hive")
+
+
+class Relay:
+    """A way to the server that a test can cut."""
+
+    def __init__(self, server):
+        self.server = server
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self.listener.getsockname()[1]
+        self.sockets = [self.listener]
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self.listener.accept()
+                server = socket.create_connection(("127.0.0.1", self.server.port))
+                self.sockets += [client, server]
+                for ends in ((client, server), (server, client)):
+                    threading.Thread(target=self.pass_on, args=ends, daemon=True).start()
+
+    def pass_on(self, source, target):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                target.sendall(data)
+
+    def cut(self):
+        for end in self.sockets:
+            with suppress(OSError), end:
+                end.shutdown(socket.SHUT_RDWR)
 
 
 @contextmanager

@@ -56,7 +56,8 @@ class Publication:
             store.take_over(ours.values(), self.patience)
         # One slot for the current copy, one for each that is kept, and one to load the next into.
         store.make_room([load.copy for load in self.plan.loads], self.request.keep + 2, self.patience)
-        if has_grants(session):  # or default privileges would open the copies as they are loaded
+        # Or default privileges would open the partitions as they are loaded.
+        if session.dialect.partitions_copies:
             set_grants(session, store.own_tables(), {})
         self.load_all(session, [load for load in self.plan.loads if not load.base])
 

@@ -57,7 +57,8 @@ def bring_up_to_date(records: Records, label: Label) -> None:
     session = records.session
     tables = records.tables()
     layout = digest_of([(table.place.name, table.column_types()) for table in tables])
-    existing = session.catalog.existing([table.place for table in tables])
+    existing = {table.place for table in tables if table.is_known_to_exist()}
+    existing |= session.catalog.existing([table.place for table in tables if table.place not in existing])
     for table in (records.label, records.builds):
         if table.place in existing and max(table.distinct("format_version"), default=0) > FORMAT_VERSION:
             raise TaskError("its schema was written by a newer dpb; upgrade, and run dpb generate")

@@ -95,6 +95,9 @@ class RecordTable(Generic[Row]):
         self.types = field_types(row_type)
         self.names = ", ".join(map(self.dialect.quoted, self.types))
 
+    def is_known_to_exist(self) -> bool:
+        return (self.place, "comment") in self.session.memory(self.place.schema)
+
     def column_types(self) -> dict[str, str]:
         spelled = self.dialect.spelled
         return {name: spelled(SQL_TYPES.get(kind, "text")) for name, kind in self.types.items()}

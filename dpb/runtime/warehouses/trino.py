@@ -15,7 +15,7 @@ from .catalog import Grant, Place, one_for_each_role
 from .dialect import Scalar
 from .stepwise.catalog import ListedCatalog
 from .stepwise.dialect import StepwiseDialect
-from .stepwise.loading import LiteralLoad
+from .stepwise.loading import InsertLoad
 from .stepwise.profiles import Profile, UrlForm, needs_own_profile, unknown_login
 from .stepwise.session import StepwiseSession
 from .stepwise.warehouse import StepwiseWarehouse
@@ -168,7 +168,7 @@ class TrinoSession(StepwiseSession):
         return error.error_type == "INSUFFICIENT_RESOURCES" or error.error_name in INTERRUPTIONS
 
 
-class TrinoLoad(LiteralLoad):
+class TrinoLoad(InsertLoad):
     session: TrinoSession
 
     def spelled(self, suggested_type: str) -> str:
@@ -179,10 +179,15 @@ class TrinoLoad(LiteralLoad):
     def full_type(self, type_name: str) -> str:
         return str(self.session.value(f"select typeof(cast(null as {type_name}))"))
 
-    def cast(self, text: str, column: TargetColumn) -> str:
-        if column.family == "binary":
-            return f"from_hex(cast({text} as varchar))"
-        return super().cast(text, column)
+    def cast(self, text: str, column: TargetColumn, message: str) -> str:
+        value = (
+            f"try(from_hex({text}))" if column.family == "binary" else f"try_cast({text} as {column.type})"
+        )
+        return f"if({text} is not null, coalesce({value}, fail({sql_text(message)})))"
+
+    def rows_in(self, json_text: str) -> str:
+        fields = ", ".join("varchar" for _ in self.columns)
+        return f"unnest(cast(json_parse({json_text}) as array(row({fields}))))"
 
 
 class Trino(StepwiseWarehouse):

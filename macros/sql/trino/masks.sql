@@ -47,3 +47,16 @@ lower(to_hex(substr(sha256(to_utf8({{ key }} || cast({{ column }} as varchar))),
 {% macro trino__random_key() -%}
 lower(to_hex(md5(to_utf8(cast(uuid() as varchar) || cast(uuid() as varchar)))))
 {%- endmacro %}
+
+
+{# The text that `stepwise/loading.py` has encrypted. The `if` keeps the planner from working through the cipher. #}
+{% macro trino__decrypted(cipher, words_before, key_table) -%}
+select from_utf8(from_hex(array_join(array_agg(to_hex(to_big_endian_64(bitwise_xor(word, pad))) order by number), '')))
+from (
+    select number, from_big_endian_64(from_hex(hex)) as word,
+        from_big_endian_64(substr(hmac_sha256(to_big_endian_64({{ words_before }} + number), to_utf8(secret)), 1, 8)) as pad
+    from {{ key_table }}
+    cross join unnest(regexp_extract_all(to_hex(from_base64(if(secret is not null, {{ cipher }}))), '.{16}'))
+        with ordinality as words (hex, number)
+)
+{%- endmacro %}

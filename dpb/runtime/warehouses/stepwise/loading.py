@@ -1,6 +1,15 @@
-"""A returned table by standard SQL: literals go into a new table, which takes the old one's name."""
+"""A returned table by `insert`, for a warehouse with no bulk load. A new table takes the old one's name.
 
-from collections.abc import Iterator, Mapping, Sequence
+Others may read the warehouse's log of statements, so the rows travel encrypted. The warehouse makes the key,
+keeps it in a table beside the new one, and drops it when the load ends.
+"""
+
+import base64
+import hmac
+import json
+import re
+from abc import abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from ...loading.table_load import unknown_type
@@ -11,7 +20,9 @@ from ..base import Session
 from ..catalog import Kind, Place
 from ..dialect import shortened
 
-CHARACTERS_A_STATEMENT = 500_000  # half of the limit that most warehouses have
+BYTES_A_STATEMENT = 600_000  # in base64, that stays under the megabyte that most warehouses allow
+WORD_BYTES = 8  # those of a bigint, which is what SQL can xor
+MISFIT = "dpb_misfit_"  # and a column's number
 FAMILIES = {
     r"boolean": "boolean",
     r"(tiny|small|big)?int(eger)?": "integer",
@@ -26,25 +37,32 @@ FAMILIES = {
 STAND_INS = {"json": "varchar", "jsonb": "varchar", "interval": "varchar", "numeric": "decimal(38, 18)"}
 
 
-class LiteralLoad(TextLoad):
+class InsertLoad(TextLoad):
     families = FAMILIES
 
     def __init__(self, session: Session, schema: str, table: str) -> None:
         super().__init__(session, schema, table)
         self.dialect = session.dialect
         self.new_table = Place(schema, shortened(f"_dpb_new_{table}"))
+        self.key_table = Place(schema, shortened(f"_dpb_key_{table}"))
+        self.key = b""
+        self.words_sent = 0
+
+    @abstractmethod
+    def full_type(self, type_name: str) -> str:
+        """With the sizes that the warehouse gives it. The driver raises if there is no such type."""
+
+    @abstractmethod
+    def cast(self, text: str, column: TargetColumn, message: str) -> str:
+        """If the value does not fit, the error has this message, and not the value."""
+
+    @abstractmethod
+    def rows_in(self, json_text: str) -> str:
+        """A table to join, for a list of rows that are each a list of texts."""
 
     def spelled(self, suggested_type: str) -> str:
         name = STAND_INS.get(suggested_type) or self.dialect.spelled(suggested_type)
         return name.replace("numeric", "decimal")
-
-    def full_type(self, type_name: str) -> str:
-        """With the sizes that the warehouse gives it. The driver raises if there is no such type."""
-        self.session.execute(f"select cast(null as {type_name})")
-        return type_name
-
-    def cast(self, text: str, column: TargetColumn) -> str:
-        return f"cast({text} as {column.type})"
 
     def begin(self, types: Mapping[str, str]) -> None:
         for name, text in types.items():
@@ -55,35 +73,48 @@ class LiteralLoad(TextLoad):
                     raise
                 raise unknown_type(name, text) from None
         columns = ", ".join(f"{self.dialect.quoted(column.name)} {column.type}" for column in self.columns)
-        self.session.execute(self.dialect.drop(Kind.TABLE, self.new_table))
-        self.session.execute(f"create table {self.dialect.relation(self.new_table)} ({columns})")
-        self.opened.push(self.discard)
+        self.create(self.new_table, f"({columns})")
+        self.create(self.key_table, f"as select {self.dialect.macro('random_key')} as secret")
+        self.key = self.session.value(f"select secret from {self.dialect.relation(self.key_table)}").encode()
 
-    def discard(self, error_type: object, error: object, traceback: object) -> None:
-        if error:
-            with suppress(self.session.error):  # or the next load drops it
-                self.session.execute(self.dialect.drop(Kind.TABLE, self.new_table))
+    def create(self, table: Place, definition: str) -> None:
+        """One that lasts as long as the load."""
+        self.session.execute(self.dialect.drop(Kind.TABLE, table))
+        self.session.execute(f"create table {self.dialect.relation(table)} {definition}")
+        self.opened.callback(self.discard, table)
+
+    def discard(self, table: Place) -> None:
+        with suppress(self.session.error):  # or the next load drops it
+            self.session.execute(self.dialect.drop(Kind.TABLE, table))
 
     def add_texts(self, columns: Sequence[Texts]) -> None:
-        literals = [list(map(self.dialect.literal, texts)) for texts in columns]
-        names = ", ".join(f"c{number}" for number in range(len(self.columns)))
-        for rows in batches([f"({', '.join(row)})" for row in zip(*literals, strict=True)]):
-            self.insert(f"(values {', '.join(rows)}) as returned ({names})")
+        rows = (json.dumps(row, ensure_ascii=False).encode() for row in zip(*columns, strict=True))
+        for batch in batches(rows):
+            self.insert(b"[" + b",".join(batch) + b"]")
 
-    def insert(self, rows: str) -> None:
-        casts = [self.cast(f"c{number}", column) for number, column in enumerate(self.columns)]
+    def insert(self, json_rows: bytes) -> None:
+        padded = json_rows + b" " * (-len(json_rows) % WORD_BYTES)
+        decrypted = self.dialect.macro(
+            "decrypted",
+            cipher=self.dialect.text(base64.b64encode(encrypted(padded, self.key, self.words_sent)).decode()),
+            words_before=str(self.words_sent),
+            key_table=self.dialect.relation(self.key_table),
+        )
+        self.words_sent += len(padded) // WORD_BYTES
+        numbered = list(enumerate(self.columns))
+        names = ", ".join(f"c{number}" for number, _ in numbered)
+        casts = ", ".join(self.cast(f"c{number}", column, f"{MISFIT}{number}") for number, column in numbered)
+        rows = (
+            f"({decrypted}) as sent (json_text) cross join {self.rows_in('json_text')} as returned ({names})"
+        )
         table = self.dialect.relation(self.new_table)
         try:
-            self.session.execute(f"insert into {table} select {', '.join(casts)} from {rows}")
+            self.session.execute(f"insert into {table} select {casts} from {rows}")
         except self.session.error as error:
             if self.session.is_interruption(error):
                 raise
-            # The error names the value and not the column, so each column is tried alone.
-            for column, value in zip(self.columns, casts, strict=True):
-                try:
-                    self.session.execute(f"select count(distinct {value}) from {rows}")
-                except self.session.error:
-                    raise column.misfit() from None
+            if blamed := re.search(rf"{MISFIT}(\d+)", str(error)):
+                raise self.columns[int(blamed[1])].misfit() from None
             raise TaskError(f"the warehouse refused it with {self.session.withheld(error)}") from None
 
     def finish(self) -> None:
@@ -91,15 +122,24 @@ class LiteralLoad(TextLoad):
         self.session.execute(f"alter table {self.dialect.relation(self.new_table)} rename to {self.relation}")
 
 
-def batches(rows: Sequence[str]) -> Iterator[list[str]]:
-    batch: list[str] = []
+def encrypted(words: bytes, key: bytes, words_before: int) -> bytes:
+    """HMAC-SHA256 in counter mode: each word is xored with the start of the HMAC of its number, from 1 on."""
+    numbers = range(words_before + 1, words_before + 1 + len(words) // WORD_BYTES)
+    pad = b"".join(hmac.digest(key, number.to_bytes(WORD_BYTES), "sha256")[:WORD_BYTES] for number in numbers)
+    return (int.from_bytes(words) ^ int.from_bytes(pad)).to_bytes(len(words))
+
+
+def batches(rows: Iterable[bytes]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
     size = 0
     for row in rows:
-        if batch and size + len(row) > CHARACTERS_A_STATEMENT:
+        if len(row) > BYTES_A_STATEMENT:
+            raise TaskError(f"it has a row of more than {BYTES_A_STATEMENT:,} bytes, which fits no statement")
+        if size + len(row) > BYTES_A_STATEMENT:
             yield batch
             batch = []
             size = 0
         batch.append(row)
-        size += len(row) + 2
+        size += len(row) + 1
     if batch:
         yield batch

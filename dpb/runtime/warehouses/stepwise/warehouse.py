@@ -13,7 +13,6 @@ from ..base import Session, Warehouse
 from ..catalog import Place
 from ..watching import Watcher
 from .claims import WRITER, Claim
-from .loading import LiteralLoad
 from .profiles import Profile, UrlForm, present
 from .session import StepwiseSession
 from .watching import BlindWatcher
@@ -24,7 +23,7 @@ class StepwiseWarehouse(Warehouse):
     url: ClassVar[UrlForm]
     driver_error: ClassVar[str]  # by name, since the driver is imported only where it is used
     connection_type: ClassVar[str]  # in Airflow
-    load_type: ClassVar[type[TextLoad]] = LiteralLoad
+    load_type: ClassVar[type[TextLoad]]
     watcher_type: ClassVar[type[Watcher]] = BlindWatcher
 
     tasks_at_once = 1  # since a record is replaced whole
