@@ -64,5 +64,10 @@ if __name__ == "__main__":
     ):
         project = project_on(trino, Path(work, "analytics"), size=20)
         print(" 20 models with 7 tests each, on Iceberg")
-        compare(project, rounds=1, goal=2)
+        compare(project, rounds=3, goal=2)
+        medians({"dbt run, with no test": lambda: run(project, "dbt", "run").seconds}, rounds=3)
         time_a_port(trino, project)
+        print(" 100 such models")
+        for schema in ("p0_v1", "p0_dpb"):  # or the first project would still be the product's publisher
+            trino.rows(f"drop schema {schema} cascade", "iceberg")
+        compare(project_on(trino, Path(work, "larger"), size=100), rounds=1, goal=2)

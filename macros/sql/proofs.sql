@@ -32,7 +32,8 @@ select count(*) as {{ test.name }} from ({{ test.sql }}
 {%- endif %}
 ) as {{ test.name }}_result
 {%- endfor %}
-{#- These read no row. They are there to fail where dbt's query would, as on a type that has no equality. #}
+{#- These read no row. They are there to fail where dbt's query would, as on a type that has no equality.
+    A warehouse with a `breaks_in_scan` of its own must see to that itself. #}
 {%- for test in tests | selectattr('needs_grouping') if dpb[dialect ~ '__breaks_in_scan'] is not defined %}
 cross join (select count(*) as {{ test.name }}_plan from (select 1 as dpb_row from ({{ test.sql }}) as grouped limit 0) as planned) as {{ test.name }}_planned
 {%- endfor %}

@@ -127,6 +127,15 @@ def test_a_lost_connection_is_named_and_the_next_run_publishes(iceberg):
 
     [claim] = names_in_home(repo, "_dpb_claim")
     repo.rows(f"drop view pair_dpb.{claim}")  # in place of waiting for it to expire
+
+    # To a run that loses its claim, the unions might be another's.
+    stale = repo.start(*command, DPB_SWITCH_PAUSE="8")
+    eventually(lambda: names_in_home(repo, "_dpb_claim"))
+    time.sleep(3)
+    repo.rows(f"drop view pair_dpb.{names_in_home(repo, '_dpb_claim')[0]}")
+    assert "has lost its claim" in stale.communicate()[1]
+    assert len(repo.rows(unions)) == 2
+
     repo.tasks("pair", "apply_access")
     assert repo.rows(BOTH_VIEWS, "analyst") == [(1, 1)]
     assert repo.rows(unions) == []

@@ -34,7 +34,7 @@ class StepwisePublication(Publication):
         )
 
     def prepare(self, session: Session) -> None:
-        Switch(session, self.request, self.seen).recover()
+        Switch(session, self.request, self.seen).recover(lambda: self.require_claim(session))
         if self.request.mode == Mode.PUBLISH and not session.dialect.has_view_grants:
             self.revoke(session)  # since a grant on the schema would open the copies as they are made
         super().prepare(session)
@@ -46,6 +46,8 @@ class StepwisePublication(Publication):
 
         with ThreadPoolExecutor(LOADS_AT_ONCE) as pool:
             list(pool.map(load_apart, loads))
+        if loads:
+            self.require_claim(session)
 
     def fill_slot(self, store: Store, load: Load) -> Loaded:
         """The claim is checked first, since the slot may by now be another run's, and published."""
@@ -60,7 +62,6 @@ class StepwisePublication(Publication):
         switch = Switch(session, self.request, self.seen)
         if self.plan.loads and session.dialect.folds_pointer:
             # No query touches the new copies before the move, so the pause may pass while they are tested.
-            self.require_claim(session)
             switch.make_unions(self.plan.generations[0])
         self.check(session)
         self.require_claim(session)
@@ -103,6 +104,7 @@ class StepwisePublication(Publication):
         switch.point_at(self.current(), is_settled=changed.isdisjoint(view.place for view in views))
         self.make_views(session, views, held)
         switch.point_at(self.current(), is_settled=True)
+        switch.start_pause()
         for change in self.plan.view_changes:
             if change.action == Action.DROP:
                 session.execute(session.dialect.drop(change.kind, change.place))

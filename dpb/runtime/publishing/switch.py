@@ -6,7 +6,7 @@ query looks its views up one after another, so there is a pause on either side o
 """
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from ..records.tables import Copy, Generation
 from ..warehouses.base import Session, seconds_from_environment
@@ -35,16 +35,21 @@ class Switch:
         self.pause_seconds = seconds_from_environment("DPB_SWITCH_PAUSE", 2)
         self.pause_ends = 0.0
 
-    def recover(self) -> None:
-        """Finish or undo a move that was cut short, whichever brings the ports to the recorded generation."""
+    def recover(self, require_claim: Callable[[], None]) -> None:
+        """Finish or undo a move that was cut short, whichever brings the ports to the recorded generation.
+
+        If this run has lost its claim, the move may be another's, and still under way.
+        """
         unions = {
             place: view for place, view in self.rows_views.items() if POINTER in view.definition.lower()
         }
         current = self.seen.current
         if not unions or not current:
             return
+        require_claim()
         self.require_pointer(current)
         time.sleep(self.pause_seconds)
+        require_claim()
         for place, view in unions.items():
             copy = current.copies[view.comment.partition("\n")[2]]
             self.replace(place, copy, self.query(copy, [column.name for column in self.seen.columns[place]]))
@@ -55,7 +60,7 @@ class Switch:
         return copy if copy and rows_view(self.home, copy) in self.rows_views else None
 
     def make_unions(self, new: Generation) -> None:
-        """A port whose columns or PII change gets none. It moves when its own view is replaced."""
+        """Unless they are made. A table whose columns or PII change gets none, and moves later."""
         if self.unions or not self.seen.current:
             return
         for table, copy in new.copies.items():
@@ -110,7 +115,6 @@ class Switch:
             query = f"select {generation.number} as generation"
             self.session.execute_all(self.dialect.create_marked_view(self.pointer, query, comment))
             self.pointer_comment = comment
-        self.start_pause()
 
     def finish(self, copies: Mapping[str, Copy]) -> None:
         """After a move: make the unions plain, and drop the rows views that no port reads now."""

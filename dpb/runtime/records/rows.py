@@ -96,6 +96,7 @@ class RecordTable(Generic[Row]):
         self.names = ", ".join(map(self.dialect.quoted, self.types))
 
     def is_known_to_exist(self) -> bool:
+        """With no query. Taking a claim lists the schema's comments, and the session remembers them."""
         return (self.place, "comment") in self.session.memory(self.place.schema)
 
     def column_types(self) -> dict[str, str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..digests import digest_of
 from ..product import DbtSettings, DbtSpec
 from ..run import Run
-from ..warehouses import dialect_of
+from ..warehouses import PLAIN_TEST_MACROS
 from .request import Request
 
 PLUGIN_FOLDER = Path(__file__).parent / "path"
@@ -33,7 +33,7 @@ def with_shortcuts(
         built=built,
         watched=sorted(nodes_named_in(spec).difference(built)),
         tests=spec.get("tests", []),
-        plain_test_macros=list(dialect_of(run.product["warehouse"]).plain_test_macros),
+        plain_test_macros=PLAIN_TEST_MACROS,
         cache_file=str(cache_file) if cache_file else None,
         notes_file=str(notes),
     )

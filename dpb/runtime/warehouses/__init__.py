@@ -18,6 +18,8 @@ WAREHOUSES: dict[str, type[Warehouse]] = {
 DEFAULT_WAREHOUSE = "postgres"
 EXAMPLE_WAREHOUSE = "duckdb"  # which needs no server
 URL_FORMS = " or ".join(warehouse.url_form for warehouse in WAREHOUSES.values())
+# Of them all, since dbt may have one of their adapters under `warehouse: other`.
+PLAIN_TEST_MACROS = [macro for kind in WAREHOUSES.values() for macro in kind.dialect_type.plain_test_macros]
 
 
 def dialect_of(name: str) -> type[Dialect]:

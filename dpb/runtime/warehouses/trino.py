@@ -160,6 +160,9 @@ class TrinoSession(StepwiseSession):
         except HttpError as error:
             raise TrinoConnectionError(str(error)) from error
 
+    def withheld(self, error: Exception) -> str:
+        return f"{getattr(error, 'error_name', 'an error')} (the message is withheld: it may quote a row)"
+
     def is_interruption(self, error: Exception) -> bool:
         from trino.exceptions import TrinoQueryError
 
