@@ -14,7 +14,7 @@ from tests.warehouses.everywhere import PRODUCT, clinic, ids, people
 pytestmark = pytest.mark.plain_dbt
 
 GOLDEN = Path(__file__).with_name("golden")
-STATEMENTS = {"snowflake": (87, 21), "bigquery": (42, 8)}  # of a publish, and for each table: as the docs say
+STATEMENTS = {"snowflake": (74, 16), "bigquery": (36, 7)}  # of a publish, and for each table: as the docs say
 
 
 def test_what_an_emulator_cannot_enforce_is_as_the_manual_has_it(emulated, request):
@@ -138,6 +138,32 @@ def test_a_lost_connection_ends_a_publish_with_its_cause(emulated):
     assert publish.returncode == 1
     assert "the warehouse stopped apply_access" in errors
     assert "Traceback" not in errors
+
+
+THROUGH_THE_HOOK = """
+import logging, runpy, sys
+from airflow.providers.snowflake.hooks.snowflake import SnowflakeHook
+from dpb.runtime.warehouses import Snowflake
+
+runpy.run_path(sys.argv[1])
+with Snowflake.from_hook(SnowflakeHook("warehouse"), logging.getLogger()).session() as session:
+    open("connected", "w").close()
+    while True:
+        session.execute("select 1")
+"""
+
+
+def test_on_snowflake_a_connection_from_airflow_gives_up_too(snowflake):
+    repo = snowflake.without_dbt({})
+    no_tls = next(Path(repo.env["AIRFLOW__CORE__PLUGINS_FOLDER"]).glob("*.py"))
+    env = {"AIRFLOW_CONN_WAREHOUSE": json.dumps(repo.airflow_connection), "AIRFLOW_HOME": str(repo.root)}
+    task = repo.start(sys.executable, "-c", THROUGH_THE_HOOK, no_tls, **env)
+    try:
+        eventually((repo.root / "connected").exists)
+        repo.server.kill()
+        assert "Snowflake does not answer" in task.communicate(timeout=180)[1]
+    finally:
+        task.kill()
 
 
 def test_a_second_publisher_is_refused(emulated):

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from ..reporting import TaskError, first_line
 from ..warehouses.base import Session
-from ..warehouses.catalog import Grant, Place
+from ..warehouses.catalog import Grant, Kind, Place
 from ..warehouses.stepwise.dialect import StepwiseDialect
 from ..warehouses.store import Load, Loaded, Store
 from .access import Access, grant_changes
@@ -114,9 +114,10 @@ class StepwisePublication(Publication):
             switch.finish(self.copies)
 
     def revoke(self, session: Session) -> dict[Place, list[Grant]]:
-        """Before there are new rows to see. Returns the grants that there were."""
+        """Before there are new rows to see. Returns the grants that the views and their schemas had."""
         ours = [place for place in self.seen.relations if is_ours(place, self.request, self.seen)]
-        held = session.catalog.grants([*ours, *{Place(place.schema) for place in ours}])
+        views = [place for place in ours if self.seen.relations[place].kind == Kind.VIEW]
+        held = session.catalog.grants([*views, *{Place(place.schema) for place in ours}])
         staying = {
             place: Access(kept=access.granted | access.kept) for place, access in self.plan.access.items()
         }

@@ -292,6 +292,12 @@ class Snowflake(StepwiseWarehouse):
         arguments["platform_detection_timeout_seconds"] = 0.0
         return connector.connect(**arguments, application="dpb", backoff_policy=few_retries)
 
+    def connect(self) -> Any:
+        connection = super().connect()
+        if self.hook:  # which has no way to pass this on
+            connection._backoff_policy = few_retries
+        return connection
+
     def findings(self, session: Session) -> list[Finding]:
         return [Finding("server", f"Snowflake {session.value('select current_version()')}")]
 
