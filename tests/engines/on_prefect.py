@@ -66,18 +66,34 @@ class Shop:
         return self.state(run)
 
     def settle(self):
-        """Until nothing has been due for a few seconds, in which an event would have made its run."""
+        """Until nothing has been due for a few seconds, in which a stray event would have made its run."""
         quiet_since = time.monotonic()
         deadline = quiet_since + 400
         while time.monotonic() - quiet_since < 4:
-            soon = (datetime.now(UTC) + timedelta(minutes=5)).isoformat()
-            unfinished = {"type": {"any_": ["SCHEDULED", "PENDING", "RUNNING"]}}
-            if self.prefect.post(
-                "/flow_runs/count", flow_runs={"state": unfinished, "expected_start_time": {"before_": soon}}
-            ):
+            if self.has_unanswered_port() or self.has_unfinished_run():
                 quiet_since = time.monotonic()
             assert time.monotonic() < deadline
             time.sleep(0.3)
+
+    def has_unfinished_run(self):
+        soon = (datetime.now(UTC) + timedelta(minutes=5)).isoformat()
+        unfinished = {"type": {"any_": ["SCHEDULED", "PENDING", "RUNNING"]}}
+        due = {"state": unfinished, "expected_start_time": {"before_": soon}}
+        return self.prefect.post("/flow_runs/count", flow_runs=due) > 0
+
+    def has_unanswered_port(self):
+        """The server can take more than five seconds to make a run of an event."""
+        announced = {
+            "dpb.port." + variable["name"].split("-")[2]: variable["updated"]
+            for variable in self.prefect.post("/variables/filter", variables={"name": {"like_": "dpb-port-"}})
+        }
+        for automation in self.prefect.post("/automations/filter"):
+            consumer = {"id": {"any_": [automation["actions"][0]["deployment_id"]]}}
+            for port in announced.keys() & automation["trigger"]["match"]["prefect.resource.id"]:
+                since = {"expected_start_time": {"after_": announced[port]}}
+                if not self.prefect.post("/flow_runs/count", deployments=consumer, flow_runs=since):
+                    return True
+        return False
 
     def builds(self):
         return Counter(
@@ -147,6 +163,9 @@ def test_a_day_with_no_news_is_passed_on_and_delays_no_later_news(shop):
         assert after_no_news("sales_v1") == after_no_news("rates_v1") == {}
         assert shop.after("sales") == {"sales": 1}
         assert after_no_news("rates_v1") == {"last": 1}
+    log = (shop.repo.root.parent / "served").read_text()
+    assert "Skipped" in log
+    assert "Traceback" not in log
 
 
 def test_a_tick_runs_a_product_or_waits_for_its_ports(shop):

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 import prefect
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext, TaskRunContext
-from prefect.states import Cancelled
+from prefect.states import Completed
 
 from ..options import run_options
 from ..reporting import TaskError, listed
@@ -58,7 +58,8 @@ def product_flow(
         if reason := reason_to_skip(flow_run, product["prefix"] + product["name"], triggers, started_by_port):
             if reason == NO_NEWS:
                 announce([port for task in tasks.values() for port in task.ports], has_news=False)
-            return Cancelled(name="Skipped", message=reason)
+            # Prefect would log a cancelled run as an error, with a traceback.
+            return Completed(name="Skipped", message=reason)
         tick = flow_run.expected_start_time if flow_run.auto_scheduled else None
         log = prefect.get_run_logger()
         run = Run(
