@@ -58,6 +58,10 @@ class DbtSettings(Spec, frozen=True, kw_only=True):
     artifacts: Annotated[Name | None, Key("a folder or URL to keep each run's artifacts in", SHARED)] = None
     shortcuts: Annotated[bool, Key("whether dbt may use slices and proofs", SHARED)] = True
     external: Annotated[tuple[Name, ...], Key("selectors of nodes that something else builds", ROOT)] = ()
+    recorders: Annotated[tuple[Name, ...], Key("packages whose tables record dbt's runs", ROOT)] = (
+        Name("elementary"),
+        Name("dbt_artifacts"),
+    )
     select: Annotated[tuple[Name, ...], Key("selectors of the product's nodes", PRODUCT)] = ()
     exclude: Annotated[tuple[Name, ...], Key("selectors of nodes to leave out", PRODUCT)] = ()
 
