@@ -3,17 +3,19 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from types import MappingProxyType
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from ...quoting import sql_name, sql_text
 from ...reporting import Log, TaskError
 from ..base import Finding, LostLockError, Session, Warehouse
 from .dialect import PostgresDialect
 from .findings import findings
-from .loading import PostgresLoad
 from .profile import profile_from_session, url_from_profile
 from .session import PostgresSession
 from .watching import PostgresWatcher
+
+if TYPE_CHECKING:
+    from ...loading.table_load import TableLoad
 
 # Has the server drop a query whose task was killed or timed out.
 WATCH_FOR_LOST_CLIENT = "set client_connection_check_interval = '1s'"
@@ -103,16 +105,26 @@ class Postgres(Warehouse):
         return self.locked(home, {f"dpb run {home}": ""})
 
     @contextmanager
-    def locked(self, home: str, locks: Mapping[str, str]) -> Iterator[tuple[int, ...]]:
+    def dbt_turn(self, is_alone: bool) -> Iterator[None]:
+        with self.session() as session:
+            locks = {"dpb dbt": "" if is_alone else "_shared"}
+            self.take_locks(session, locks, "another product's dbt, for its hooks")
+            yield
+
+    def take_locks(self, session: Session, locks: Mapping[str, str], holder: str) -> None:
         """Advisory locks, in a transaction that does nothing else: even a pooler ends them with us."""
+        session.execute(f"{session.begin}; {NO_TIMEOUTS}")
+        for name, kind in locks.items():
+            key = f"hashtextextended({sql_text(name)}, 0)"
+            if not session.value(f"select pg_try_advisory_xact_lock{kind}({key})"):
+                self.log.info(f"waiting for {holder}")
+                session.execute(f"select pg_advisory_xact_lock{kind}({key})")
+
+    @contextmanager
+    def locked(self, home: str, locks: Mapping[str, str]) -> Iterator[tuple[int, ...]]:
         with self.session() as session:
             self.first_transaction = session.value("select txid_current() % 4294967296")
-            session.execute(f"{session.begin}; {NO_TIMEOUTS}")
-            for name, kind in locks.items():
-                key = f"hashtextextended({sql_text(name)}, 0)"
-                if not session.value(f"select pg_try_advisory_xact_lock{kind}({key})"):
-                    self.log.info("waiting for another run of this product")
-                    session.execute(f"select pg_advisory_xact_lock{kind}({key})")
+            self.take_locks(session, locks, "another run of this product")
             holder = session.value("select pg_backend_pid()")
             self.lock_holders.setdefault(home, set()).add(holder)
             try:
@@ -129,7 +141,9 @@ class Postgres(Warehouse):
                 "this run has lost its lock on the product, since the server ended that session; run it again"
             )
 
-    def table_load(self, session: Session, schema: str, table: str) -> PostgresLoad:
+    def table_load(self, session: Session, schema: str, table: str) -> "TableLoad":
+        from .loading import PostgresLoad  # only for: build_table
+
         return PostgresLoad(session, schema, table)
 
     def watcher(self, session: Session, home: str) -> PostgresWatcher:
