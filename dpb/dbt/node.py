@@ -69,6 +69,7 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     schema: str | None = None
     alias: str | None = None
     identifier: str | None = None
+    relation_name: str | None = None  # which shows what the project quotes
     source_name: str | None = None
     source_meta: dict[str, Any] | None = None
     loaded_at_field: str | None = None
