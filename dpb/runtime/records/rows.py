@@ -33,6 +33,13 @@ def field_types(row_type: type) -> dict[str, Any]:
     return {name: without_none(kind) for name, kind in get_type_hints(row_type).items()}
 
 
+@cache
+def required_fields(row_type: type) -> list[str]:
+    """Those with no default, for which NULL is a value."""
+    fields = dataclasses.fields(row_type)
+    return [field.name for field in fields if field.default is field.default_factory is dataclasses.MISSING]
+
+
 def without_none(kind: Any) -> Any:
     if get_origin(kind) is not UnionType:
         return kind
@@ -138,7 +145,7 @@ class RecordTable(Generic[Row]):
         return {value for (value,) in rows} - {None}
 
     def row_of(self, values: tuple[Any, ...]) -> Row:
-        fields = {}
+        fields: dict[str, Any] = dict.fromkeys(required_fields(self.row_type))
         for (name, kind), value in zip(self.types.items(), values, strict=True):
             if value is None:
                 continue
