@@ -82,7 +82,7 @@ def view_places(session: Session, run: Run, inputs: Sequence[str]) -> dict[str, 
     for name in inputs:
         view = alias_of(run, name)
         if view.lower() in taken:
-            view = shortened(f"_input_{name.replace('.', '__')}")
+            view = shortened(f"_input_{name.replace('.', '__')}".lower())
         taken.add(view.lower())
         places[name] = Place(home, view)
     return places

@@ -29,6 +29,10 @@ from .views import Action, WantedView, is_ours
 RESTRICT_WAIT_SECONDS = 3
 
 
+class UnfinishedError(TaskError):
+    """With no transactions, a publish stopped after the step that decides it."""
+
+
 class Publication:
     def __init__(self, plan: Plan, request: Request, seen: Observation, tests: CopyTests, run: Run) -> None:
         self.plan = plan
@@ -42,6 +46,11 @@ class Publication:
         self.copies: dict[str, Copy] = dict(plan.generations[0].copies) if plan.generations else {}
         self.warnings = list(plan.warnings)
         self.table_rows: dict[str, int] | None = None  # as `row_change` has counted them
+
+    @property
+    def must_restrict_first(self) -> bool:
+        """Whether new masks need a pass of their own. Here they come in the same commit as the rows."""
+        return False
 
     # Before the commit: nothing here changes what a reader sees.
 

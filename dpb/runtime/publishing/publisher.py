@@ -11,12 +11,11 @@ from ..records.tables import now
 from ..reporting import TaskError, first_line, listed
 from ..run import Run
 from ..warehouses.base import LostLockError, Session
-from .apply import Publication
+from .apply import Publication, UnfinishedError
 from .observe import observe, own_relations, read_generations
 from .plan import plan_publish
 from .request import Mode, Request
 from .rollback import generation_to_restore
-from .stepwise import StepwisePublication, UnfinishedError
 from .testing import CopyTests
 
 
@@ -89,7 +88,7 @@ def publish(run: Run, request: Request) -> None:
 def carry_out(run: Run, request: Request, lock: Sequence[int]) -> None:
     with run.warehouse.session() as session:
         publication = planned(session, run, request)
-        if isinstance(publication, StepwisePublication) and publication.must_restrict_first:
+        if publication.must_restrict_first:
             carry_out(run, replace(request, mode=Mode.RESTRICT), lock)
             publication = planned(session, run, request)
         publication.prepare(session)
@@ -111,8 +110,11 @@ def planned(session: Session, run: Run, request: Request) -> Publication:
     tests = CopyTests.of(session, run, request, seen.builds, plan.loads)
     if tests.dbt_tests:  # dbt sees only what is committed, and an update in place is not, until the end
         plan = plan_publish(request, seen, session.dialect, may_update=False)
-    kind = Publication if session.dialect.has_transactions else StepwisePublication
-    return kind(plan, request, seen, tests, run)
+    if session.dialect.has_transactions:
+        return Publication(plan, request, seen, tests, run)
+    from .stepwise import StepwisePublication  # only for: stepwise
+
+    return StepwisePublication(plan, request, seen, tests, run)
 
 
 def commit(session: Session, publication: Publication) -> None:

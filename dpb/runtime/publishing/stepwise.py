@@ -7,22 +7,18 @@ what was begun. After that, the next run finishes it.
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from ..reporting import TaskError, first_line
+from ..reporting import first_line
 from ..warehouses.base import Session
 from ..warehouses.catalog import Grant, Kind, Place
 from ..warehouses.stepwise.dialect import StepwiseDialect
 from ..warehouses.store import Load, Loaded, Store
 from .access import Access, grant_changes
-from .apply import Publication
+from .apply import Publication, UnfinishedError
 from .request import Mode
 from .switch import Switch
 from .views import Action, WantedView, is_ours
 
 LOADS_AT_ONCE = 4
-
-
-class UnfinishedError(TaskError):
-    """A publish stopped after the step that decides it."""
 
 
 class StepwisePublication(Publication):

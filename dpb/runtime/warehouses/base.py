@@ -7,7 +7,7 @@ import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -262,6 +262,10 @@ class Warehouse(ABC):
     @abstractmethod
     def whole_run(self, home: str) -> AbstractContextManager[object]:
         """What an orchestrator's one-run-at-a-time is for runs that have none."""
+
+    def dbt_turn(self, is_alone: bool) -> AbstractContextManager[object]:
+        """Wait until no other product's dbt runs alone, and with `is_alone`, until none runs at all."""
+        return nullcontext()
 
     def require_locks(self, session: Session, home: str) -> None:  # noqa: B027 (a file's cannot be lost)
         """Raise if a lock that this run took on the product is gone, since another run may then have it."""

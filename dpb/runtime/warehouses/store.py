@@ -24,6 +24,7 @@ class Shelf:
 
     slots: list[Slot] = field(default_factory=list)
     columns: frozenset[str] = frozenset()
+    room: int | None = None  # for more columns, on the newest shelf; None if there is no shelf yet
 
 
 @dataclass(frozen=True)
