@@ -104,7 +104,7 @@ def package_stubs(quote: Callable[[object], str]) -> dict[str, Macros]:
         where: str | None = None,
     ) -> str:
         def select(table: Table) -> str:
-            items = [f"'' as {source_column_name}"] if source_column_name else []
+            items = [f"'{table}' as {source_column_name}"] if source_column_name else []
             if include:
                 items += [quote(name) for name in names_in(include) if may_have(table, name)]
             else:
