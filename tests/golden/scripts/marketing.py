@@ -91,7 +91,11 @@ PRODUCT = {
                             'from {this} as checked'
                         ),
                         (
-                            'select not exists (\n'
+                            'select (\n'
+                            '    select regexp_full_match(typeof("customer_id"), \'[A-Z]*INT|U?INTEGER|DECIMAL[(0-9,)]+|FLOAT|DOUBLE|BOOLEAN|DATE|TIMESTAMP[A-Z_ ]*|UUID|BLOB|VARCHAR\')\n'
+                            '        and coalesce("customer_id"::varchar, \'B\') < \'a\' and coalesce("customer_id"::varchar, chr(225)) > \'b\' and coalesce("customer_id"::varchar, \'e\' || chr(769)) < \'f\'\n'
+                            '    from (select 1 as dpb_row) left join (select * from {this} as checked limit 0) on true\n'
+                            ') and not exists (\n'
                             '    select 1 from (\n'
                             '        select digest, lag(digest) over (order by digest) as previous\n'
                             '        from (select case when "customer_id" is not null then hash("customer_id") end as digest\n'

@@ -102,7 +102,13 @@ PRODUCT = {
                     "column": "day, currency",
                     "proofs": [
                         (
-                            'select not exists (\n'
+                            'select (\n'
+                            '    select regexp_full_match(typeof("day"), \'[A-Z]*INT|U?INTEGER|DECIMAL[(0-9,)]+|FLOAT|DOUBLE|BOOLEAN|DATE|TIMESTAMP[A-Z_ ]*|UUID|BLOB|VARCHAR\')\n'
+                            '        and coalesce("day"::varchar, \'B\') < \'a\' and coalesce("day"::varchar, chr(225)) > \'b\' and coalesce("day"::varchar, \'e\' || chr(769)) < \'f\'\n'
+                            '        and regexp_full_match(typeof("currency"), \'[A-Z]*INT|U?INTEGER|DECIMAL[(0-9,)]+|FLOAT|DOUBLE|BOOLEAN|DATE|TIMESTAMP[A-Z_ ]*|UUID|BLOB|VARCHAR\')\n'
+                            '        and coalesce("currency"::varchar, \'B\') < \'a\' and coalesce("currency"::varchar, chr(225)) > \'b\' and coalesce("currency"::varchar, \'e\' || chr(769)) < \'f\'\n'
+                            '    from (select 1 as dpb_row) left join (select * from {this} as checked limit 0) on true\n'
+                            ') and not exists (\n'
                             '    select 1 from (\n'
                             '        select digest, lag(digest) over (order by digest) as previous\n'
                             '        from (select case when "day" is not null and "currency" is not null then hash("day", "currency") end as digest\n'
