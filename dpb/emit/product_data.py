@@ -16,6 +16,7 @@ from dpb.plan.other_instances import lenders
 from dpb.plan.pii.marks import view_pii
 from dpb.runtime import product as runtime
 from dpb.runtime.pii.marks import folded
+from dpb.runtime.warehouses import dialect_of
 from dpb.spec.rules import RowChange
 
 
@@ -83,8 +84,11 @@ def alias_order(view: View, reader: ProductPlan) -> tuple[bool, str]:
 def input_spec(plan: Plan, reader: ProductPlan, view: View) -> runtime.Input:
     spec: runtime.Input = {"product": view.table.product}
     node = view.table.node
-    if node and node.alias and node.alias != view.name and view in reader.reads:
-        spec["alias"] = node.alias
+    if node and node.alias and view in reader.reads:
+        names = {"schema": node.schema or "", "alias": node.alias, "relation_name": node.relation_name}
+        alias = dialect_of(plan.project.settings.warehouse).place_of(names).name
+        if alias != view.name:
+            spec["alias"] = alias
     if view.port in plan.sources and view.name in plan.sources[view.port].tables:
         spec["is_source"] = True
     if reader.name in reader.inputs[view.port].port.spec.pii_products:
@@ -162,6 +166,7 @@ def dbt_spec(stage: DbtStage) -> runtime.DbtSpec:
             marks=stage.marks,
             traced=stage.traced,
             assumed=stage.assumed,
+            turn=stage.turn,
         )
     )
     return spec

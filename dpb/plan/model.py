@@ -134,6 +134,7 @@ class DbtStage(NamedTuple):
     marks: dict[str, Marks]
     traced: Mapping[str, str] = {}  # models and macros that PII was traced through -> their checksums
     assumed: Assumed = Assumed()  # the rest of what tracing assumed
+    turn: str = ""  # "alone" or "shared", if some stage's hooks touch what another's may
 
 
 class Task(NamedTuple):

@@ -25,6 +25,7 @@ class Location(TypedDict):
     name: str
     port: str  # with the prefix of the instance that publishes it
     masked: list[str]  # the columns that the producer masks, in lower case
+    nulls: NotRequired[list[str]]  # the columns that a mask turns into NULL for this task
     version: NotRequired[str]  # changes with what the task sees; absent if there is no telling
     pii: NotRequired[list[str]]  # as in `Input`, if it is read unmasked
     origins: NotRequired[dict[str, str]]  # then also a digest of the real origins of each with a class
@@ -107,8 +108,12 @@ class DbtSpec(TypedDict):
     upstream_of_ports: NotRequired[list[str]]  # where to start looking for new PII marks
     marks: NotRequired[dict[str, Marks]]  # those that were there at generation
     classes: NotRequired[dict[str, dict[str, str]]]  # and the classes that they gave
+    same_tables: NotRequired[dict[str, list[str]]]  # its nodes, and those above -> their other names
+    namesakes: NotRequired[list[str]]  # the nodes that another target may add to those
+    dpb_schemas: NotRequired[dict[str, list[str]]]  # source -> those of dpb's that it must not point into
     traced: NotRequired[dict[str, str]]  # models and macros that PII was traced through -> their checksums
     assumed: NotRequired[Assumed]  # the rest of what tracing assumed
+    turn: NotRequired[str]  # "alone" or "shared", if some task's hooks touch what another's may
 
 
 class RowChangeSpec(TypedDict):
