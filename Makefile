@@ -5,7 +5,7 @@ NEWEST_DBT := .venv-dbt-1.12
 export DO_NOT_TRACK := 1
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-fast test-install test-newest-dbt test-kubernetes test-engines test-scale-out test-warehouses lint golden picture bench bench-engines bench-trino
+.PHONY: demo test test-fast test-install test-newest-dbt test-kubernetes test-engines test-scale-out test-trino test-warehouses lint golden picture bench bench-engines bench-trino
 
 demo: $(VENV)/.duckdb
 	rm -rf build/demo && mkdir -p build/demo
@@ -52,13 +52,23 @@ $(ENGINES)/.installed: pyproject.toml tests/engines/constraints.txt
 	$(ENGINES)/bin/pip install --quiet --constraint tests/engines/constraints.txt --editable ".[engines]"
 	touch $@
 
-# A real Trino, and emulators of Snowflake and BigQuery, where there is only loopback. Needs micromamba and Java 17.
+# A real Trino, and emulators of Snowflake and BigQuery, where there is only loopback. Needs Java 17.
 # Trino's package is Java alone, so it runs on Arm too.
 WAREHOUSES := .venv-warehouses
 TRINO := $(CURDIR)/build/trino
 ON_TRINO = TRINO_HOME="$(TRINO)/opt/trino-server" $(LOOPBACK_ONLY)
 test-warehouses: $(WAREHOUSES)/.installed $(TRINO) .venv-fakesnow/.emulator .venv-bqemulator/.emulator
 	$(ON_TRINO) $(WAREHOUSES)/bin/pytest -q tests/warehouses/everywhere.py tests/warehouses/on_*.py
+
+# The part of that which CI runs. Trino's client lies apart, so the other tests still show that dpb needs none.
+TRINO_CLIENT := $(CURDIR)/build/trino-client
+test-trino: $(VENV)/.dev $(TRINO) $(TRINO_CLIENT)/.installed
+	PYTHONPATH="$(TRINO_CLIENT)" $(ON_TRINO) "$(BIN)/pytest" -q tests/warehouses/on_trino_pointer.py \
+		"tests/warehouses/everywhere.py::test_masks_a_failed_test_a_new_column_a_rollback_and_a_prune[hive]"
+
+$(TRINO_CLIENT)/.installed: tests/environments/trino.txt | $(VENV)/.dev
+	"$(BIN)/pip" install --quiet --upgrade --no-deps --target $(@D) --requirement $<
+	touch $@
 
 bench-trino: $(WAREHOUSES)/.installed $(TRINO)
 	$(ON_TRINO) $(WAREHOUSES)/bin/python -m benchmarks.on_trino
@@ -69,7 +79,13 @@ bench-trino: $(WAREHOUSES)/.installed $(TRINO)
 	touch $@
 
 $(TRINO):
+ifneq ($(shell command -v micromamba),)
 	micromamba create -y -q -p $@ --platform linux-64 -c conda-forge --no-deps trino-server=434
+else
+	$(PYTHON) -m venv $@-installer
+	$@-installer/bin/pip install --quiet py-rattler==0.28.0
+	$@-installer/bin/python -P tests/warehouses/install_trino.py trino-server=434 $@
+endif
 
 $(WAREHOUSES)/.installed: pyproject.toml tests/environments/warehouses.txt
 	test -x $(WAREHOUSES)/bin/python || $(PYTHON) -m venv $(WAREHOUSES)
