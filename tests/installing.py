@@ -94,6 +94,14 @@ def test_the_pre_commit_hook_stops_a_commit_until_files_are_generated(shop, orig
     shutil.rmtree(shop.root / "dataproducts/marketing/tables")
     assert "Failed" in shop.call("sh", "-c", COMMIT, code=1).text
 
+    # The other hook writes the files, and the second try commits them.
+    shop.call("git", "checkout", "HEAD", "--", ".")
+    shop.edit(".pre-commit-config.yaml", "dpb-generate-check", "dpb-generate")
+    shop.edit("dataproducts/orders/dataproduct.yaml", "outputs:", "retries: 7\noutputs:")
+    assert "wrote generated/orders.py" in shop.call("sh", "-c", COMMIT, code=1).text
+    shop.call("sh", "-c", COMMIT)
+    shop.dpb("generate", "--check")
+
 
 @pytest.fixture(scope="module")
 def oldest_dbt(tmp_path_factory):

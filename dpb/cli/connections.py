@@ -9,7 +9,7 @@ from dpb.errors import DpbError, failure
 from dpb.plan.model import ProductPlan
 from dpb.runtime.orchestrators.local import LocalLog
 from dpb.runtime.reporting import Log, TaskError
-from dpb.runtime.warehouses import URL_FORMS, WAREHOUSES, warehouse_of_url
+from dpb.runtime.warehouses import WAREHOUSES, url_forms, warehouse_of_url
 from dpb.runtime.warehouses.base import Warehouse
 from dpb.runtime.warehouses.environment import connection_variable
 from dpb.spec.settings import Settings
@@ -32,12 +32,12 @@ def connection_url(workspace: Workspace, settings: Settings) -> str | None:
     dbt = workspace.dbt
     if url := os.environ.get(variable):
         if not warehouse_of_url(url):
-            raise failure(f"{variable} must be {URL_FORMS}")
+            raise failure(f"{variable} must be {url_forms()}")
         return url
     if settings.warehouse == "other":
         return None
     if not dbt or (settings.dbt.profile == "connection" and not dbt.profiles_file(settings.dbt).exists()):
-        raise failure(f"there is no dbt profile to connect by; set {variable} to {URL_FORMS}")
+        raise failure(f"there is no dbt profile to connect by; set {variable} to {url_forms()}")
     output = dbt.target(settings.dbt)
     warehouse = WAREHOUSES.get(output.get("type", ""))
     return warehouse.url_from_profile(output, dbt.folder) if warehouse else None

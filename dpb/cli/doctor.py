@@ -20,7 +20,7 @@ from dpb.runtime.dbt.program import find_dbt
 from dpb.runtime.dbt.surroundings import installed_beside
 from dpb.runtime.orchestrators.local import LocalLog
 from dpb.runtime.reporting import TaskError, counted, first_line, listed
-from dpb.runtime.warehouses import URL_FORMS, WAREHOUSES, warehouse_of_url
+from dpb.runtime.warehouses import WAREHOUSES, url_forms, warehouse_of_url
 from dpb.runtime.warehouses.base import Finding, Session, Warehouse
 from dpb.runtime.warehouses.environment import connection_variable
 from dpb.spec.project import ProductSpec
@@ -42,7 +42,7 @@ def reader_of(connection: str) -> Warehouse:
     """From a URL, or the name of a connection in the environment."""
     url = connection if ":" in connection else os.environ.get(connection_variable(connection), "")
     if not (kind := warehouse_of_url(url)):
-        raise click.UsageError(f"--reader must be {URL_FORMS}, or the NAME in a DPB_CONNECTION_NAME")
+        raise click.UsageError(f"--reader must be {url_forms()}, or the NAME in a DPB_CONNECTION_NAME")
     try:
         return WAREHOUSES[kind].from_url(url, LocalLog("dpb"))
     except (TaskError, ImportError) as error:

@@ -7,6 +7,7 @@ import click
 
 from dpb.cli.workspace import Workspace, progress
 from dpb.emit.generation import pending_changes
+from dpb.emit.git_attributes import ATTRIBUTES_FILE
 from dpb.emit.runtime_files import RUNTIME_FOLDER
 from dpb.emit.writer import apply
 from dpb.runtime.reporting import counted
@@ -30,7 +31,7 @@ def generate_files(workspace: Workspace, check: bool, output: Path | None, orche
     written = {shown_name(path, root) for path in pending.write}
     removed = {shown_name(path, root) for path in pending.remove} - written
     for verb, names in zip(verbs, (written, removed), strict=True):
-        for name in sorted(names, key=lambda name: (name.endswith("/"), name)):
+        for name in sorted(names, key=lambda name: (name.endswith(("/", ATTRIBUTES_FILE)), name)):
             click.echo(f"{verb} {name}")
     if check and (pending.write or pending.remove):
         progress("the generated files are not up to date; run dpb generate")

@@ -13,6 +13,7 @@ from dpb.emit.for_airflow import airflow_module
 from dpb.emit.for_dagster import dagster_module
 from dpb.emit.for_local import local_module
 from dpb.emit.for_prefect import prefect_module
+from dpb.emit.git_attributes import ATTRIBUTES_FILE, attributes_files
 from dpb.emit.modules import FOR_INSTANCE
 from dpb.emit.python_text import python
 from dpb.emit.runtime_files import RUNTIME_FOLDER, runtime_files
@@ -34,20 +35,25 @@ def pending_changes(plan: Plan, dbt: DbtProject | None, output: Path | None) -> 
     files: dict[Path, str] = {}
     earlier: list[Path] = []
     if dbt:
+        kinds = (kind for kind in ("model-paths", "test-paths", "macro-paths") if dbt.paths[kind])
+        folders = [dbt.folder / dbt.generated_folder(kind) for kind in kinds]
         files |= dbt_files(plan, dbt)
-        for kind in ("model-paths", "test-paths", "macro-paths"):
-            earlier += (dbt.folder / dbt.generated_folder(kind)).rglob("*.*") if dbt.paths[kind] else ()
+        files |= attributes_files(folders, files)
+        earlier += (path for folder in folders for path in folder.rglob("*.*"))
     if output:
         folder = output
         output = output / (plan.project.instance.name or "")
         module = ORCHESTRATORS[plan.project.settings.orchestrator]
         root = os.path.relpath(plan.project.root, output.resolve())
-        files |= {
+        modules = {
             output / f"{name}.py": module(plan, product, root) for name, product in plan.products.items()
         }
-        files |= runtime_files(output) if plan.products else {}
+        files |= modules
+        files |= runtime_files(plan, output, modules.values()) if modules else {}
+        if not plan.project.root.is_relative_to(output.resolve()):
+            files |= attributes_files([output], files)
         files |= kept_schemas(plan.project.root)
-        earlier += output.glob("*.py")
+        earlier += [*output.glob("*.py"), output / ATTRIBUTES_FILE]
         earlier += (output / RUNTIME_FOLDER).rglob("*")
         earlier += files_of_others(plan, folder, output)
         if plan.project.settings.orchestrator == "airflow" and output.resolve().is_relative_to(
@@ -70,7 +76,7 @@ def files_of_others(plan: Plan, folder: Path, ours: Path) -> list[Path]:
         text = path.read_text("utf-8", "replace") if path.parent != ours and is_ours(path) else ""
         is_of_instance = f"{FOR_INSTANCE}{path.parent.name}. " in text.partition("\n")[0]
         if is_of_instance and path.parent.name not in project.instances:
-            gone += [path, *path.with_name(RUNTIME_FOLDER).rglob("*")]
+            gone += [path, path.with_name(ATTRIBUTES_FILE), *path.with_name(RUNTIME_FOLDER).rglob("*")]
         elif is_airflow and (found := DAG_ID.search(text)) and found[1] in dag_ids:
             problems.error(
                 Position(os.path.relpath(path, project.root)),

@@ -40,7 +40,7 @@ def changes(root: Path, files: Mapping[Path, str], earlier: Iterable[Path]) -> C
         elif existing is None or existing.replace(b"\r\n", b"\n") != content:  # git may check out CRLF
             write[path] = text
     problems.stop_on_errors()
-    remove = sorted(path for path in earlier if path not in files and is_ours(path))
+    remove = sorted({path for path in earlier if path not in files and is_ours(path)})
     return Changes(write, remove, len(files) - len(write))
 
 
@@ -81,8 +81,17 @@ def apply(pending: Changes) -> None:
         for path in replaced:
             beside(path, "old").unlink()
         for path in pending.remove:
+            remove_bytecode(path)
             for folder in filter(is_generated_folder, path.parents):
                 quietly(folder.rmdir)  # if it is now empty
+
+
+def remove_bytecode(module: Path) -> None:
+    """Or it would keep the module's folder from being empty."""
+    cache = module.with_name("__pycache__")
+    for path in cache.glob(f"{module.stem}.*.pyc"):
+        quietly(path.unlink)
+    quietly(cache.rmdir)
 
 
 def is_generated_folder(folder: Path) -> bool:

@@ -17,7 +17,6 @@ from .records.opening import create_schema, open_records
 from .records.python_tables import noting_table
 from .reporting import TaskError, listed
 from .reuse.decision import Keep
-from .reuse.python_cache import PythonCache
 from .reuse.savings import report_savings
 from .run import Run
 from .templated import render_params
@@ -42,13 +41,16 @@ def build_python_table(
         call(spec, context | {"inputs": {name: sql_name(schema, name) for name in needs}})
         return
 
-    is_cached = table in run.product.get("cached", ())
+    cache = None
     with run.warehouse.write_lock(run.product["dpb_schema"], run.task):
         with run.warehouse.session() as session:
             open_records(session, run)
             places = input_places(session, run)
-            cache = PythonCache(spec, run, session, places) if is_cached else None
-            if not cache:
+            if table in run.product.get("cached", ()):
+                from .reuse.python_cache import PythonCache  # only for: cache
+
+                cache = PythonCache(spec, run, session, places)
+            else:
                 start_builds(session, run, [table])
             create_schema(session, run, schema)
             inputs = built_relations(session, run, spec["needs"]) | input_relations(session, places)

@@ -36,7 +36,6 @@ def write_dbt_state(
     run" select by id: what it skipped is built, and what it passed is left out.
     """
     folder.mkdir()
-    dialect = dialect_of(adapter)(database)
     statuses = dict.fromkeys(selection.chosen, "skipped") | dict.fromkeys(selection.left_out, "pass")
     run_results = {
         "metadata": metadata("run-results/v5"),
@@ -47,7 +46,9 @@ def write_dbt_state(
     (folder / "run_results.json").write_text(json.dumps(run_results))
     manifest = {
         "metadata": metadata("manifest/v11") | {"adapter_type": adapter},
-        "nodes": {node: stand_in_node(node, dialect, place) for node, place in ports.items()},
+        "nodes": {
+            node: stand_in_node(node, dialect_of(adapter)(database), place) for node, place in ports.items()
+        },
         **{section: {} for section in EMPTY_SECTIONS},
     }
     (folder / "manifest.json").write_text(json.dumps(manifest))

@@ -7,20 +7,32 @@ from typing import Any
 from ..dbt.program import dbt_program, sharing_start
 from ..history.recording import report_failure, reporting_to_history
 from ..options import Options
+from ..product import BuildSpec, DbtSpec
 from ..publishing.publisher import withdraw_ports
 from ..run import Deployment, Run
 from ..warehouses.base import named_errors
 from .apply_access import apply_access
 from .audit_table import audit_table
-from .build_dbt import build_dbt
-from .build_table import build_table
 from .publish_outputs import mark_announced, publish_outputs
 
 Step = Callable[[Any, Run], object]
 
+
+def dbt_step(spec: DbtSpec, run: Run) -> object:
+    from .build_dbt import build_dbt  # only for: build_dbt
+
+    return build_dbt(spec, run)
+
+
+def table_step(spec: BuildSpec, run: Run) -> None:
+    from .build_table import build_table  # only for: build_table
+
+    build_table(spec, run)
+
+
 STEPS: dict[str, Step] = {
-    "build_dbt": build_dbt,
-    "build_table": build_table,
+    "build_dbt": dbt_step,
+    "build_table": table_step,
     "audit_table": audit_table,
     "apply_access": apply_access,
     "publish_outputs": publish_outputs,
@@ -37,7 +49,7 @@ def perform(step: Step, run: Run) -> object:
         run.connection.dbt_folder = run.root / run.product["dbt"]["project_dir"]
     if run.connection:
         run.connection.dbt_program = dbt_program(run)
-    warming = warming_dbt(run.deployment, run.options) if step is build_dbt else nullcontext()
+    warming = warming_dbt(run.deployment, run.options) if step is dbt_step else nullcontext()
     reporting = nullcontext(run) if step is mark_announced else reporting_to_history(run)
     with reporting as run, warming, named_errors(run.connection, run.task):
         if run.connection and "apply_access" not in run.product["tasks"]:

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from ..containers.docker_client import build_in_docker
-from ..containers.kubernetes_client import build_in_kubernetes
 from ..loading.returned_table import is_table, write_table
 from ..product import BuildSpec
 from ..python_table import build_python_table
@@ -15,13 +13,17 @@ from ..reporting import TaskError, counted
 from ..run import Run
 from ..user_code import build_context, user_function
 
-# On Airflow, each runtime has an operator in place of these.
-CONTAINER_CLIENTS = {"docker": build_in_docker, "kubernetes": build_in_kubernetes}
-
 
 def build_table(spec: BuildSpec, run: Run) -> None:
-    if "runtime" in spec:
-        CONTAINER_CLIENTS[spec["runtime"]](spec, run)
+    """On Airflow, each runtime has an operator in place of its client."""
+    if spec.get("runtime") == "docker":
+        from ..containers.docker_client import build_in_docker  # only for: docker
+
+        build_in_docker(spec, run)
+    elif "runtime" in spec:
+        from ..containers.kubernetes_client import build_in_kubernetes  # only for: kubernetes
+
+        build_in_kubernetes(spec, run)
     else:
         build_python_table(spec, run, lambda rendered, context: call_function(rendered, run, context))
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ...dbt.surroundings import installed_version
 from ...quoting import sql_name, sql_text
@@ -14,11 +14,13 @@ from ...reporting import Log, TaskError
 from ..base import Finding, Session, Warehouse, seconds_from_environment
 from .catalog import DuckDBCatalog
 from .dialect import DuckDBDialect
-from .loading import DuckDBLoad
 from .profile import apply_settings, split_url, url_from_profile
 from .storage import create_file
 from .store import DuckDBStore
 from .watching import DuckDBWatcher
+
+if TYPE_CHECKING:
+    from ...loading.table_load import TableLoad
 
 
 class DuckDBSession(Session):
@@ -144,7 +146,9 @@ class DuckDB(Warehouse):
         finally:
             os.close(lock)
 
-    def table_load(self, session: Session, schema: str, table: str) -> DuckDBLoad:
+    def table_load(self, session: Session, schema: str, table: str) -> "TableLoad":
+        from .loading import DuckDBLoad  # only for: build_table
+
         return DuckDBLoad(session, schema, table)
 
     def watcher(self, session: Session, home: str) -> DuckDBWatcher:

@@ -49,7 +49,6 @@ class SnowflakeDialect(StepwiseDialect):
     drops_only_empty_schemas = False  # even `restrict` drops all that is in one
     comment_clause = "comment = {}"
     column_comment_clause = "comment {}"
-    plain_test_macros = ("macro.dbt_snowflake.materialization_test_snowflake",)  # it only adds a query tag
     lexicon = Lexicon(text=r"'(?:[^'\\]|\\.|'')*'|\$\$.*?\$\$", line_comment="--|//")
     stored = from_stored = staticmethod(swapped)
 
