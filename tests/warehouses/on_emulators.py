@@ -143,7 +143,7 @@ def test_a_lost_connection_ends_a_publish_with_its_cause(emulated):
 THROUGH_THE_HOOK = """
 import logging, runpy, sys
 from airflow.providers.snowflake.hooks.snowflake import SnowflakeHook
-from dpb.runtime.warehouses import Snowflake
+from dpb.runtime.warehouses.snowflake.warehouse import Snowflake
 
 runpy.run_path(sys.argv[1])
 with Snowflake.from_hook(SnowflakeHook("warehouse"), logging.getLogger()).session() as session:

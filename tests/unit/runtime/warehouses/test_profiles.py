@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from dpb.runtime.reporting import TaskError
-from dpb.runtime.warehouses import BigQuery, Snowflake, Trino
+from dpb.runtime.warehouses.bigquery.warehouse import BigQuery
+from dpb.runtime.warehouses.snowflake.warehouse import Snowflake
+from dpb.runtime.warehouses.trino import Trino
 
 PASSWORD = "p@ss/w:rd?#%"
 
