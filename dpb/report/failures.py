@@ -77,13 +77,14 @@ class Sampler:
         )
         try:
             sql = self.sql_of(check)
-            tables = dict(self.tables_of(check))
+            tables = {as_written(relation, sql): table for relation, table in self.tables_of(check)}
             for relation, table in tables.items():
                 if isinstance(table, View) and self.session.mistake_in(f"select * from {relation}"):
                     sql = sql.replace(relation, self.port_relation(table))  # the run has let go of its input
             facts["sql"] = sql
             if check.breaking_rows is None:
-                raise NoSampleError("it could not run")
+                mistake = None if HIDDEN in sql else self.session.mistake_in(sql)  # which reads no row
+                raise NoSampleError(f"it could not run: {mistake}" if mistake else "it could not run")
             tables |= {self.port_relation(view): view for view in self.views.values()}
             self.add_sample(facts, sql, tables, limit)
         except (NoSampleError, Untraceable) as reason:
@@ -152,6 +153,13 @@ class Sampler:
         facts["sample"] = [dict(zip(names, map(plain, row), strict=True)) for row in rows]
         if limit and not rows:
             raise NoSampleError("no row breaks it now")
+
+
+def as_written(relation: str, sql: str) -> str:
+    """A project's `quoting` may leave out some of the quotes that dpb puts in an input's name."""
+    pattern = re.escape(relation).replace('"', '"?')
+    found = None if relation in sql else re.search(rf"(?<![\w$.]){pattern}(?![\w$])", sql)
+    return found[0] if found else relation
 
 
 def distinct(names: Sequence[str]) -> list[str]:

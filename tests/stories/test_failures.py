@@ -84,3 +84,20 @@ def test_select_builds_and_tests_some_tables_and_nothing_publishes_them(repo):
     repo.write({"models/towns.sql": "select null::int as id from {{ ref('raw_people') }} limit 1"})
     assert "not_null_towns_id" in repo.dpb("run", "--select", "towns", code=1, quiet=True).err
     assert "matches no table" in repo.dpb("run", "--select", "nope", code=1).err
+
+
+def test_failures_shows_a_test_and_a_rule_that_could_not_run(either):
+    tests = "models: [{name: towns, columns: [{name: missing, data_tests: [not_null]}]}]"
+    either.with_dbt(FILES | {"models/schema.yml": tests})
+    either.python_table("r", "t", "select 'x' as id", "columns: [{name: id, rules: [{range: {max: 5}}]}]")
+    either.write({"dataproducts/r/dataproduct.yaml": "outputs: {r_v1: {tables: t}}"}).dpb("run", code=1)
+
+    found = either.dpb("failures", "--json").json
+    names = ["not_null_towns_missing", "range_id (range on t.id)"]
+    assert [(failure["name"], failure["breaking_rows"]) for failure in found] == [
+        (name, None) for name in names
+    ]
+    assert "missing" in found[0]["note"]
+    for command in ("failures", "history"):
+        text = either.dpb(command).out
+        assert all(f"{name} could not run" in text for name in names)
