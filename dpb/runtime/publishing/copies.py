@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..digests import digest_of
 from ..records.tables import Build, Copy, CopyColumn, Generation
 from ..warehouses.catalog import Column, ColumnType, Index, Kind, Place
-from ..warehouses.dialect import Dialect, shortened
+from ..warehouses.dialect import SLOTS_PER_SHELF, Dialect, shelf_of, shortened
 from ..warehouses.store import Load, Shelf
 from .generations import expiring_generations, next_number, picked_columns
 from .masks import classify, is_pii, pii_names
@@ -93,7 +93,7 @@ class CopyPlanner:
             return earlier.stored_as
         if column.name not in self.shelf.columns:
             return column.name
-        # The same for each try at this generation, since a table can only ever have had 1,600 columns.
+        # The same for each try at this generation, so that tries do not use up the shelf's columns.
         of_type = digest_of(self.dialect.type(column.type.stored))[:6]
         return shortened(f"_{next_number(self.seen)}_{of_type}_{column.name}")
 
@@ -126,18 +126,29 @@ class CopyPlanner:
     def slots_of(self, generations: Iterable[Generation]) -> set[int]:
         return {found.copies[self.table].slot for found in generations if self.table in found.copies}
 
+    def shelf_for(self, columns: Sequence[CopyColumn]) -> int:
+        """The newest, if the published copy is on it and the new columns fit. Otherwise a new one."""
+        newest = shelf_of(max((slot.number for slot in self.shelf.slots), default=0))
+        carried = {column.stored_as for column in self.published.columns} if self.published else set()
+        added = sum(column.stored_as not in carried for column in columns)
+        has_room = self.shelf.room is None or added <= self.shelf.room
+        if has_room and (not self.published or shelf_of(self.published.slot) == newest):
+            return newest
+        return max([newest, *map(shelf_of, self.slots_of(self.seen.generations))]) + 1
+
     def whole_load(self, columns: list[CopyColumn]) -> Load:
         if not self.dialect.partitions_copies:
             return self.load(next_number(self.seen), columns)
-        taken = {0, *self.slots_of(self.seen.generations)}  # 0 is format 1's
-        for slot in self.shelf.slots:
+        start = self.shelf_for(columns) * SLOTS_PER_SHELF
+        taken = {start, *self.slots_of(self.seen.generations)}  # 0 is format 1's
+        for slot in (slot for slot in self.shelf.slots if slot.number > start):
             load = self.load(slot.number, columns)
             # An index that is gone could refuse the new rows, and a new one the rows that were deleted.
             is_clean = slot.is_empty and not slot.indexes
             if slot.number not in taken and (is_clean or same_indexes(slot.indexes, load.indexes)):
                 return load
         taken.update(slot.number for slot in self.shelf.slots)
-        return self.load(next(number for number in count() if number not in taken), columns)
+        return self.load(next(number for number in count(start) if number not in taken), columns)
 
     def update(self, columns: list[CopyColumn]) -> Load | None:
         """Bring a copy that this publish would drop up to date, if one is near enough."""
@@ -146,6 +157,8 @@ class CopyPlanner:
         indexes = {slot.number: slot.indexes for slot in self.shelf.slots}
         for old in (found.copies[self.table] for found in expiring if self.table in found.copies):
             if (self.table, old.slot) not in self.seen.near_copies or old.slot in staying:
+                continue
+            if shelf_of(old.slot) != self.shelf_for(columns):
                 continue
             load = self.load(old.slot, columns)
             key = unique_key(self.build, columns)

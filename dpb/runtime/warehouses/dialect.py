@@ -18,6 +18,12 @@ if TYPE_CHECKING:
 Scalar = str | int | float | datetime | None
 MACRO = re.compile(r"\{% macro \w+?__(\w+)\(.*?\) -%\}\n(.*?)\n\{%- endmacro %\}", re.DOTALL)
 MAX_NAME_BYTES = 63  # Postgres's limit, which dpb's own names keep everywhere
+SLOTS_PER_SHELF = 2**15  # as many as a smallint can number
+
+
+def shelf_of(slot: int) -> int:
+    """Where copies are partitions, a slot's number says which of the table's shelves it is on."""
+    return slot // SLOTS_PER_SHELF
 
 
 def shortened(name: str, most_bytes: int = MAX_NAME_BYTES) -> str:

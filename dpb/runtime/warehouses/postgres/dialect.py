@@ -2,18 +2,23 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from ...quoting import sql_name, sql_text
 from ..catalog import Index, Place
-from ..dialect import MAX_NAME_BYTES, Dialect
+from ..dialect import MAX_NAME_BYTES, SLOTS_PER_SHELF, Dialect, shelf_of
 
 if TYPE_CHECKING:
     from ...records.tables import Copy, CopyColumn
 
 SLOT_COLUMN = "_dpb_slot"
 POINTER = "_dpb_slots"
+# Every shelf has these. A view may have columns of the same names.
+RESERVED_COLUMNS = frozenset({SLOT_COLUMN, "tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"})
+# Raises an error that quotes this text. A view has no other way to do that with no function of its own.
+MOVED = "(select current_setting('the port has moved since this transaction began, so start a new one')::int)"
+NAME_PART = re.compile(r'"((?:[^"]|"")+)"|([^."]+)')
 # In an index's definition: what is no column (a literal, a type, a function), or else a name.
 INDEX_PIECE = re.compile(r"""'[^']*'|::[\w ."]+|\w+ ?\((?!\w)|\w+\(|("(?:[^"]|"")+"|\w+)""")
 
@@ -22,10 +27,16 @@ def md5(text: str) -> str:
     return hashlib.md5(text.encode(), usedforsecurity=False).hexdigest()
 
 
-def parent_place(home: str, table: str) -> Place:
-    """The partitioned table whose partitions are the slots."""
+def parent_place(home: str, table: str, shelf: int = 0) -> Place:
+    """The partitioned table whose partitions are the slots of that shelf."""
+    if shelf:
+        return Place(home, f"_copy_{md5(table)}_{shelf}")
     name = f"_copy_{table}"
     return Place(home, name if len(name.encode()) <= MAX_NAME_BYTES else f"_copy_{md5(table)}")
+
+
+def parent_of(home: str, copy: "Copy") -> Place:
+    return parent_place(home, copy.table, shelf_of(copy.slot))
 
 
 class PostgresDialect(Dialect):
@@ -34,16 +45,28 @@ class PostgresDialect(Dialect):
     partitions_copies = True
     max_name_bytes = MAX_NAME_BYTES
 
+    @classmethod
+    def place_of(cls, node: Mapping[str, Any]) -> Place:
+        """Only `relation_name` shows which names the project quotes. Postgres folds the others' ASCII."""
+        if not node.get("relation_name"):
+            return super().place_of(node)
+        *_, schema, name = (
+            quoted.replace('""', '"') or bare.encode().lower().decode()
+            for quoted, bare in NAME_PART.findall(node["relation_name"])
+        )
+        return Place(schema, name)
+
     def copy_rows(self, home: str, copy: "Copy") -> str:
-        return f"{self.relation(parent_place(home, copy.table))} where {SLOT_COLUMN} = {copy.slot}"
+        return f"{self.relation(parent_of(home, copy))} where {SLOT_COLUMN} = {copy.slot}"
 
     def published_rows(self, home: str, copy: "Copy") -> str:
         """The pointer is read in the reader's own snapshot. One from before format 2 finds none: slot 0."""
         pointer = self.relation(Place(home, POINTER))
         current = f"select slot from {pointer} where table_name = {sql_text(copy.table)} and is_current"
-        return (
-            f"{self.relation(parent_place(home, copy.table))} where {SLOT_COLUMN} = coalesce(({current}), 0)"
-        )
+        slot = f"coalesce(({current}), 0)"
+        if shelf := shelf_of(copy.slot):  # a snapshot from before the move would find no rows here
+            slot = f"coalesce(({current} and slot / {SLOTS_PER_SHELF} = {shelf}), {MOVED})"
+        return f"{self.relation(parent_of(home, copy))} where {SLOT_COLUMN} = {slot}"
 
     def copied_value(self, column: "CopyColumn") -> str:
         stored = sql_name(column.stored_as)

@@ -2,6 +2,9 @@
 
 Moving that pointer waits for no reader, and an older snapshot keeps seeing the older slot. The slots stay
 attached and are filled in turn, since a statement that was planned earlier would not see a new partition.
+
+A table can only ever have had 1,600 columns, dropped ones included. So a shelf that has run out of them is
+followed by a new one, and is dropped with its last generation.
 """
 
 import time
@@ -11,9 +14,10 @@ from typing import TYPE_CHECKING
 
 from ...quoting import sql_name, sql_text
 from ..catalog import Kind, Place, Relation
+from ..dialect import SLOTS_PER_SHELF, shelf_of
 from ..store import Load, Loaded, Shelf, Slot, Store
 from .catalog import CLASSES, at
-from .dialect import POINTER, SLOT_COLUMN, parent_place
+from .dialect import POINTER, RESERVED_COLUMNS, SLOT_COLUMN, parent_of, parent_place
 from .differences import has_small_difference, load_difference, watermark_of
 
 if TYPE_CHECKING:
@@ -21,13 +25,16 @@ if TYPE_CHECKING:
 
 POINTER_COLUMNS = "table_name text, slot integer, is_current boolean, retired_by bigint"
 TRUNCATE_TRIES = 5
+MAX_COLUMNS = 1600
 
+# A copy from format 1 is no partition yet, and so has a row with no number.
 SLOTS = f"""
-select nspname, relname, substring(pg_get_expr(slot.bound, slot.oid) from '\\d+')::int,
-       pg_relation_size(slot.oid) = 0
-from {CLASSES} join pg_inherits on inhparent = pg_class.oid
-join (select oid, relpartbound as bound from pg_class) as slot on slot.oid = inhrelid
-where {{condition}} order by 3
+select relname, substring(pg_get_expr(slot.bound, slot.oid) from '\\d+')::int,
+       pg_relation_size(slot.oid) = 0, greatest(relnatts, slot.columns)
+from {CLASSES} left join pg_inherits on inhparent = pg_class.oid
+left join (select oid, relpartbound as bound, relnatts as columns from pg_class) as slot
+    on slot.oid = inhrelid
+where nspname = {{home}} and starts_with(relname, '_copy_') and relkind in ('r', 'p') order by 2
 """
 # Whether a snapshot here, or on a standby that reports back, is from before the slot was retired.
 MAY_BE_SEEN = """
@@ -49,24 +56,32 @@ class PostgresStore(Store):
         return self.dialect.relation(Place(self.home, POINTER))
 
     def shelves(self, tables: Collection[str]) -> dict[str, Shelf]:
-        parents = {parent_place(self.home, table): table for table in tables}
-        rows = self.session.rows(SLOTS.format(condition=at(parents)))
-        found = [(parents[Place(schema, name)], number, is_empty) for schema, name, number, is_empty in rows]
+        rows = self.session.rows(SLOTS.format(home=sql_text(self.home))) if tables else []
+        numbers = {0, *(shelf_of(number or 0) for _, number, _, _ in rows)}
+        parents = {parent_place(self.home, table, shelf): table for table in tables for shelf in numbers}
+        found = [(Place(self.home, name), *rest) for name, *rest in rows if Place(self.home, name) in parents]
         places = {
-            (table, number): self.dialect.slot_place(self.home, table, number) for table, number, _ in found
+            (parent, number): self.dialect.slot_place(self.home, parents[parent], number)
+            for parent, number, _, _ in found
+            if number is not None
         }
-        columns = self.session.catalog.columns(parents)
         indexes = self.session.catalog.indexes([*places.values(), *parents])
 
-        shelves = {}
-        for parent, table in parents.items():
-            names = frozenset(column.name for column in columns.get(parent, ()))
-            shelves[table] = Shelf([], names | {SLOT_COLUMN})
-            if parent in indexes:  # it is from format 1, and is not yet a partition
-                shelves[table].slots.append(Slot(0, False, indexes[parent]))
-        for table, number, is_empty in found:
-            shelves[table].slots.append(Slot(number, is_empty, indexes.get(places[table, number], [])))
-        return shelves
+        names = {table: set(RESERVED_COLUMNS) for table in tables}
+        for parent, columns in self.session.catalog.columns(parents).items():
+            names[parents[parent]].update(column.name for column in columns)
+        slots: dict[str, list[Slot]] = {table: [] for table in tables}
+        used: dict[Place, int] = {}
+        room: dict[str, int] = {}
+        for parent, number, is_empty, column_count in found:  # the newest shelf is last
+            table = parents[parent]
+            used[parent] = max(used.get(parent, 0), column_count + (number is None))
+            room[table] = MAX_COLUMNS - used[parent]
+            if number is not None:
+                slots[table].append(Slot(number, is_empty, indexes.get(places[parent, number], [])))
+            elif parent in indexes:
+                slots[table].append(Slot(0, False, indexes[parent]))
+        return {table: Shelf(slots[table], frozenset(names[table]), room.get(table)) for table in tables}
 
     def has_small_difference(self, source: Place, copy: "Copy") -> bool:
         return has_small_difference(self.session, source, copy)
@@ -86,19 +101,21 @@ class PostgresStore(Store):
         if not self.session.catalog.relations([Place(self.home, POINTER)]):
             with self.session.transaction():
                 self.create_table(Place(self.home, POINTER), POINTER_COLUMNS)
-        existing = self.session.catalog.relations([parent_place(self.home, copy.table) for copy in copies])
+        firsts = [parent_place(self.home, copy.table) for copy in copies]
+        existing = self.session.catalog.relations({*firsts, *(parent_of(self.home, copy) for copy in copies)})
         shelves = self.shelves([copy.table for copy in copies])
         for copy in copies:
-            parent = parent_place(self.home, copy.table)
-            shelf = shelves[copy.table]
-            if parent not in existing:
-                self.create_parent(copy)
+            numbers = {slot.number for slot in shelves[copy.table].slots}
+            if parent_place(self.home, copy.table) in existing and not any(numbers):
+                self.adopt(copy.table, patience)
+            if parent_of(self.home, copy) in existing:
+                self.add_columns(copy, patience)
             else:
-                if not any(slot.number for slot in shelf.slots):
-                    self.adopt(copy.table, patience)
-                self.add_columns(copy, shelf, patience)
-            wanted = {copy.slot, *range(1, max(copy.slot + 1, spare_slots) + 1)} - {0}
-            for number in sorted(wanted - {slot.number for slot in shelf.slots}):
+                self.create_parent(copy)
+                numbers.add(copy.slot)
+            start = shelf_of(copy.slot) * SLOTS_PER_SHELF
+            wanted = {copy.slot, *range(start + 1, max(copy.slot + 1, start + spare_slots) + 1)} - {0}
+            for number in sorted(wanted - numbers):
                 self.attach_slot(copy.table, number)
 
     def create_table(self, place: Place, columns: str, options: str = "") -> None:
@@ -111,15 +128,14 @@ class PostgresStore(Store):
         columns = [
             f"{sql_name(column.stored_as)} {self.dialect.type(column.type.stored)}" for column in copy.columns
         ]
-        definition = ", ".join([f"{SLOT_COLUMN} smallint not null", *columns])
+        definition = ", ".join([f"{SLOT_COLUMN} integer not null", *columns])
         with self.session.transaction():
-            self.create_table(
-                parent_place(self.home, copy.table), definition, f" partition by list ({SLOT_COLUMN})"
-            )
+            self.create_table(parent_of(self.home, copy), definition, f" partition by list ({SLOT_COLUMN})")
+            self.attach_slot(copy.table, copy.slot)  # by which `shelves` finds it
 
     def attach_slot(self, table: str, number: int) -> None:
         """Unlike `partition of`, this waits for no reader."""
-        parent = parent_place(self.home, table)
+        parent = parent_place(self.home, table, shelf_of(number))
         slot = self.dialect.slot_place(self.home, table, number)
         with self.session.transaction():
             self.create_table(slot, f"like {self.dialect.relation(parent)}")
@@ -129,12 +145,13 @@ class PostgresStore(Store):
         partition = f"partition {self.dialect.relation(slot)} for values in ({number})"
         self.session.execute(f"alter table {self.dialect.relation(parent)} attach {partition}")
 
-    def add_columns(self, copy: "Copy", shelf: Shelf, patience: float) -> None:
-        parent = parent_place(self.home, copy.table)
+    def add_columns(self, copy: "Copy", patience: float) -> None:
+        parent = parent_of(self.home, copy)
+        present = {column.name for column in self.session.catalog.columns([parent])[parent]}
         additions = [
             f"add column {sql_name(column.stored_as)} {self.dialect.type(column.type.stored)}"
             for column in copy.columns
-            if column.stored_as not in shelf.columns
+            if column.stored_as not in present
         ]
         if additions:
             self.alter(
@@ -200,7 +217,7 @@ class PostgresStore(Store):
 
     def analyze(self, copy: "Copy", rows: int) -> None:
         """Joins are planned from the parent's statistics, which autovacuum never gathers."""
-        parent = parent_place(self.home, copy.table)
+        parent = parent_of(self.home, copy)
         known = self.session.value(f"select reltuples from {CLASSES} where {at([parent])}")
         has_gaps = self.session.value(
             f"select count(*) <= {len(copy.columns)} from pg_stats "
@@ -230,7 +247,7 @@ class PostgresStore(Store):
     def unused_columns(self, copies: Collection["Copy"]) -> dict[Place, list[str]]:
         used: dict[Place, set[str]] = {}
         for copy in copies:
-            names = used.setdefault(parent_place(self.home, copy.table), {SLOT_COLUMN})
+            names = used.setdefault(parent_of(self.home, copy), {SLOT_COLUMN})
             names.update(column.stored_as for column in copy.columns)
         statements = {}
         for parent, columns in self.session.catalog.columns(used).items():
@@ -251,7 +268,7 @@ class PostgresStore(Store):
                 if (table, slot.number) not in needed and (slot.indexes or not slot.is_empty):
                     self.empty(table, slot)
 
-        parents = {parent_place(self.home, table) for table in tables}
+        parents = {parent_of(self.home, copy) for copy in copies}
         for place in self.own_tables():
             if place.name.startswith("_copy_") and place not in parents:
                 self.if_unlocked([self.dialect.drop(Kind.TABLE, place)])
