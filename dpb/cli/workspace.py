@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from dpb.dbt.manifest import Manifest, read_manifest
 from dpb.dbt.parsing import current_manifest
 from dpb.dbt.project import DbtProject, find_dbt_project
-from dpb.dbt.targets import check_targets, main_database
+from dpb.dbt.targets import check_targets, learn_database
 from dpb.emit.dbt_files import sources_text
 from dpb.errors import DpbError, Problems
 from dpb.plan.model import Plan
@@ -81,9 +81,7 @@ class Workspace:
             settings = self.project.settings.dbt
             settings = replace(settings, vars=Arguments(settings.vars | self.run_vars))
             manifest = current_manifest(self.dbt, settings, sources, progress, self.rereads_sql)
-            if database := main_database(self.dbt, settings):
-                manifest.database = database
-                manifest.has_attached_databases = True
+            learn_database(manifest, self.dbt, settings)
             return manifest
         except DpbError as error:
             raise DpbError([*self.problems.found, *error.problems]) from None

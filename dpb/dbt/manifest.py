@@ -1,7 +1,7 @@
 """Reading dbt's manifest."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -90,10 +90,10 @@ class Manifest:
 
     @cached_property
     def database(self) -> str | None:
-        """The one that dbt connects to, if the nodes tell it."""
-        unmoved = (node for node in self.tables.values() if not (node.config and node.config.database))
-        databases = {node.database for node in unmoved}
-        return databases.pop() if len(databases) == 1 else None
+        """The one that dbt connects to, as far as the nodes tell: where most tables are, unless moved."""
+        unmoved = [node for node in self.tables.values() if not (node.config and node.config.database)]
+        databases = Counter(node.database for node in unmoved or self.tables.values())
+        return databases.most_common(1)[0][0] if databases else None
 
     @cached_property
     def details(self) -> dict[str, NodeDetails]:

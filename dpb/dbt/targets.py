@@ -3,11 +3,13 @@
 from contextlib import suppress
 from pathlib import Path
 
+from dpb.dbt.manifest import Manifest
 from dpb.dbt.project import DbtProject
 from dpb.errors import DpbError, Problems
 from dpb.spec.project import Project
 from dpb.spec.settings import DbtSettings, Settings
 
+DATABASE_KEYS = ("database", "dbname", "project", "catalog")
 PLACE_KEYS = ("type", "host", "port", "dbname", "database", "path", "account", "project", "schema", "dataset")
 
 
@@ -43,17 +45,21 @@ def place_of(dbt: DbtProject, settings: Settings) -> tuple[object, ...]:
     return (settings.connection, settings.dbt.target, settings.dbt.profiles_dir)
 
 
-def main_database(dbt: DbtProject, settings: DbtSettings) -> str | None:
-    """The name of the database that dbt connects to, if the profile attaches others beside it."""
+def learn_database(manifest: Manifest, dbt: DbtProject, settings: DbtSettings) -> None:
+    """Where there are several, only the profile says which one dbt connects to."""
     if settings.profile == "connection":
-        return None
+        return
+    in_use = {(node.database or "").strip('"').lower() for node in manifest.tables.values()}
     try:
-        if not dbt.target(settings, ["attach"]).get("attach"):
-            return None
-        target = dbt.target(settings, ["database", "dbname", "path"])
+        is_attaching = bool(dbt.target(settings, ["attach"]).get("attach"))
+        if not is_attaching and len(in_use) < 2:
+            return
+        target = dbt.target(settings, [*DATABASE_KEYS, "path"])
     except DpbError:
-        return None
+        return
     path = str(target.get("path") or "")
-    if name := target.get("database") or target.get("dbname"):
-        return str(name)
-    return Path(path).stem if path and ":" not in path else None
+    of_file = Path(path).stem if path and ":" not in path else ""
+    name = next((str(target[key]) for key in DATABASE_KEYS if target.get(key)), of_file)
+    if name and (is_attaching or name.lower() in in_use):
+        manifest.database = name
+        manifest.has_attached_databases = is_attaching

@@ -29,7 +29,7 @@ def why_unpublishable(node: Node, graph: Graph) -> str | None:
         )
     if is_in_another_database(node, manifest):
         return (
-            f"it is in the attached database {node.database}, and dpb publishes from {manifest.database}; "
+            f"it is in the database {node.database}, and dpb publishes from {manifest.database}; "
             "build it there, or publish a table that selects from it"
         )
     if attached := attached_table_under(node, graph):

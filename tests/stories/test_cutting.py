@@ -67,7 +67,7 @@ def test_validate_names_the_line_of_each_cut_that_cannot_run_and_init_avoids_the
     assert "models/sales/properties.yml:9: orders has a foreign key to people" in errors
     assert "models/stock/items.sql:2: a hook or query of items acts on events" in errors
     assert "tools/dataproduct.yaml:1: upto cannot be in a port: its materialization, table_function" in errors
-    assert "lake/dataproduct.yaml:1: cold cannot be in a port: it is in the attached database lake" in errors
+    assert "lake/dataproduct.yaml:1: cold cannot be in a port: it is in the database lake" in errors
     assert "4 errors" in errors
 
     shutil.rmtree(repo.root / "dataproducts")
