@@ -78,10 +78,7 @@ class Sampler:
         try:
             sql = self.sql_of(check)
             tables = {as_written(relation, sql): table for relation, table in self.tables_of(check)}
-            for relation, table in tables.items():
-                if isinstance(table, View) and self.session.mistake_in(f"select * from {relation}"):
-                    sql = sql.replace(relation, self.port_relation(table))  # the run has let go of its input
-            facts["sql"] = sql
+            facts["sql"] = sql = self.on_ports(sql, tables)
             if check.breaking_rows is None:
                 mistake = None if HIDDEN in sql else self.session.mistake_in(sql)  # which reads no row
                 raise NoSampleError(f"it could not run: {mistake}" if mistake else "it could not run")
@@ -115,6 +112,19 @@ class Sampler:
 
     def port_relation(self, view: View) -> str:
         return self.session.dialect.relation(Place(self.prefix + view.port, view.name))
+
+    def on_ports(self, sql: str, tables: dict[str, View | str]) -> str:
+        """With a port's view in the place of each input that the run has let go of."""
+        plain = aliased = sql
+        for relation, table in tables.items():
+            if isinstance(table, View) and self.session.mistake_in(f"select * from {relation}"):
+                port = self.port_relation(table)
+                whole = re.compile(rf"{re.escape(relation)}(?![\w$])")  # and not the start of a longer name
+                plain = port.join(whole.split(plain))
+                aliased = f"{port} as {relation.rpartition('.')[2]}".join(whole.split(aliased))
+        # The SQL may say `orders.id`, where the view has another name.
+        is_mended = plain != sql and self.session.mistake_in(plain) and not self.session.mistake_in(aliased)
+        return aliased if is_mended else plain
 
     def add_sample(self, facts: FailureFacts, sql: str, tables: dict[str, View | str], limit: int) -> None:
         """The query asks for no column that may hold PII, so none reaches this machine."""

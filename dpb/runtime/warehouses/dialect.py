@@ -66,8 +66,6 @@ class Dialect:
     # Up to so many rules of a table are faster as a query each than in one scan.
     rules_counted_apart: ClassVar[int] = 0
     max_name_bytes: ClassVar[int | None] = None  # beyond which it cuts a name short
-    # Ids of its dbt adapter's macros that override dbt's for a test, and change no verdict.
-    plain_test_macros: ClassVar[tuple[str, ...]] = ()
     lexicon: ClassVar[Lexicon] = STANDARD
 
     def __init__(self, database: str) -> None:
