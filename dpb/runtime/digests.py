@@ -4,6 +4,10 @@ import hashlib
 import json
 import os
 from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+TOOL_FOLDERS = {"__pycache__", ".git", ".hg", ".svn", ".idea", ".vscode", ".tox", ".nox"}
+TOOL_FOLDERS |= {".mypy_cache", ".pytest_cache", ".ruff_cache"}
 
 
 def digest_of(*values: object) -> str:
@@ -19,12 +23,18 @@ def file_digest(path: str | os.PathLike[str]) -> str | None:
 
 
 def files_below(folders: Iterable[str | os.PathLike[str]], skipped: Collection[str] = ()) -> Iterator[str]:
-    """But for hidden folders, and Python's bytecode."""
+    """Those in hidden folders too, since dbt parses them and a build may read them."""
     for top in folders:
         for folder, subfolders, files in os.walk(top):
             subfolders[:] = [
                 name
                 for name in subfolders
-                if not name.startswith((".", "__pycache__")) and f"{folder}/{name}" not in skipped
+                if f"{folder}/{name}" not in skipped and not belongs_to_a_tool(folder, name)
             ]
             yield from (f"{folder}/{name}" for name in files)
+
+
+def belongs_to_a_tool(parent: str, name: str) -> bool:
+    if name.startswith(".") and Path(parent, name, "pyvenv.cfg").exists():
+        return True
+    return name in TOOL_FOLDERS

@@ -7,7 +7,7 @@ from .digests import files_below
 
 
 def build_files(home: Path, other_folders: Iterable[Path] = ()) -> list[Path]:
-    """All in these folders, but for the product's own YAML, hidden folders and bytecode."""
+    """All in these folders, but for the product's own YAML and the folders of tools, such as `.git`."""
     paths = {Path(path) for path in files_below({home, *other_folders})}
     return sorted(path for path in paths if not is_spec_file(path, home))
 

@@ -133,6 +133,40 @@ def test_what_postgres_cannot_watch(postgres):
             stamp(postgres, relation)
 
 
+CLOCKS_ON_POSTGRES = [
+    "select ('now'::text)::timestamp",
+    "select ('to' || 'day')::date",
+    "select word::timestamptz from words",
+    "select (('{' || word || '}')::date[])[1] from words",
+    "select word::moment from words",
+    "select ('[2000-01-01,' || word || ')')::daterange from words",
+    'select * from json_to_record(\'{"at": "now"}\') as r (at timestamp)',
+    "select * from xmltable('/a' passing '<a>now</a>' columns at timestamp path '.')",
+]
+CLOCKS_ON_DUCKDB = [
+    *(f"select {name}()" for name in ("current_localtimestamp", "current_localtime", "today", "now")),
+    *(f"select {name}" for name in ("current_date", "localtimestamp", "transaction_timestamp()")),
+    "select age(timestamp '2000-01-01')",
+]
+
+
+def test_a_source_is_not_watched_if_a_view_beneath_it_may_read_the_clock(either):
+    either.rows("create table words as select 'yesterday' as word, '1' as digit, date '2000-01-01' as born")
+    if either.warehouse == "postgres":
+        either.rows("create domain moment as timestamp")
+    for number, query in enumerate(
+        CLOCKS_ON_POSTGRES if either.warehouse == "postgres" else CLOCKS_ON_DUCKDB
+    ):
+        either.rows(f"create view clock{number} (at) as {query}".replace("(at)", '("at")'))
+        either.rows(f"create view over{number} as select * from clock{number}")
+        with pytest.raises(Unsure):
+            stamp(either, f"over{number}")
+
+    casts = "digit::int as n, born::text as t, born::timestamp as m, '2001-01-01'::date as d, 'now' as word"
+    either.rows(f"create view plain as select {casts} from words")
+    assert stamp(either, "plain") == stamp(either, "plain")
+
+
 def test_duckdb_sees_what_its_own_hash_would_not(repo):
     repo.rows("""
         create table t (s text collate nocase, l int[][], i interval, d double, h hugeint);
@@ -199,6 +233,7 @@ IMPURE = [
     "select now()",
     "select localtimestamp",
     "select 'today'::date",
+    "select '12:00 tomorrow UTC'::timestamptz",
     "select age(timestamp '2000-01-01')",
     "select n from known order by random()",
     "select gen_random_uuid()",
@@ -211,6 +246,7 @@ IMPURE_ON_DUCKDB = [
     "from 'data/*.csv'",
     "select * from read_parquet('x')",
     "select get_current_time()",
+    "select current_localtimestamp()",
     "select ago(interval 1 day)",
     "from known using sample 10",
     "from query_table('stranger')",

@@ -10,7 +10,7 @@ from ..run import Run
 from ..warehouses.base import Session
 from ..warehouses.watching import Unsure, Watcher
 
-SETTINGS = "the warehouse's version or time zone"  # an input of every table
+SETTINGS = "the warehouse's version, time zone or types"  # an input of every table
 
 
 class SourceStamps(NamedTuple):

@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from .base import Session
 
 CLOCK_KEYWORD = re.compile(r"(?i)\b(?:current_(?:date|time|timestamp)|localtime|localtimestamp)\b")
-CLOCK_LITERAL = re.compile(r"(?i)(?<=['$])\s*(now|today|yesterday|tomorrow)[\s\d:]*['$]")
+# With any time or zone after it, as in 'today 12:00 UTC'.
+CLOCK_LITERAL = re.compile(r"(?i)(?<=['$])[\s\d:]*(now|today|yesterday|tomorrow)\b[\w :+/.-]*['$]")
 SAMPLING = re.compile(r"(?i)\b(?:tablesample|using\s+sample)\b")
 FUNCTION_CALL = re.compile(r"(\w+)\"?\s*\(")
 
@@ -59,7 +60,7 @@ class Watcher(ABC):
 
     @abstractmethod
     def settings(self) -> object:
-        """What pure functions depend on all the same, such as the time zone."""
+        """What pure functions depend on all the same, such as the time zone, or a type of the user's."""
 
     def prepare(self, relations: Collection[str]) -> None:  # noqa: B027 (most warehouses need not)
         """Notice that these will be asked about, so that a warehouse can do them all in a few queries."""

@@ -24,7 +24,17 @@ FOLLOWS_SETTINGS = re.compile(
     r"|(day|month)name|week(day|ofyear)?|month|quarter|(iso)?year|yearweek|isodow|julian|decade|century"
     r"|millennium|era"
 )
-WRONGLY_CONSISTENT = ("age", "current_setting", "getenv", "getvariable")  # in some versions
+WRONGLY_CONSISTENT = re.compile(r"(get_)?current_\w+|now|today|age|getenv|getvariable")  # in some versions
+SETTINGS = (
+    "TimeZone",
+    "Calendar",
+    "default_collation",
+    "default_null_order",
+    "default_order",
+    "file_search_path",
+    "ieee_floating_point_ops",
+    "integer_division",
+)
 CREATE_VIEW = re.compile(r'CREATE VIEW (?:"[^"]*"|[^"])*? AS (.*);\s*', re.DOTALL)
 # For any other type, `hash` gives some different values one hash: [[1], [2]] and [[1, 2]], say.
 HASHES_EXACTLY = re.compile(
@@ -154,7 +164,7 @@ class DuckDBWatcher(Watcher):
 
     def is_pure(self, function: str) -> bool:
         overloads = self.functions.get(function)
-        if not overloads or function in WRONGLY_CONSISTENT:
+        if not overloads or WRONGLY_CONSISTENT.fullmatch(function):
             return False
         return all(self.is_pure_overload(function, overload) for overload in overloads)
 
@@ -195,7 +205,21 @@ class DuckDBWatcher(Watcher):
         return {name for name in names if name in self.functions and not self.is_pure(name)}
 
     def settings(self) -> object:
-        return self.session.rows("select version(), cast(timestamptz '2000-01-01 00:00:00+00' as text)")
+        names = ", ".join(map(sql_text, SETTINGS))
+        values = self.session.rows(
+            f"select name, value from duckdb_settings() where name in ({names}) "
+            "union all select 'version', version() order by 1"
+        )
+        return [values, self.user_types()]
+
+    def user_types(self) -> object:
+        """Each as DuckDB spells it out, with an enum's labels and a struct's fields."""
+        types = self.session.rows(
+            "select schema_name, type_name from duckdb_types() "
+            "where database_name = current_database() and not internal order by 1, 2"
+        )
+        casts = ", ".join(f"cast(null as {sql_name(*place)})" for place in types)
+        return [types, types and [row[1] for row in self.session.rows(f"describe select {casts}")]]
 
 
 def exact_value(column: str, kind: str) -> str:

@@ -38,9 +38,38 @@ IMPURE_NODES = {
     "{SQLVALUEFUNCTION ": "the clock or the session",
     "{TABLESAMPLECLAUSE ": "tablesample",
 }
+# What turns text into a value as the query runs, when 'now' or 'today' may be among that text.
+CAST_OF_TEXT = re.compile(r":resulttype (\d+) :resultcollid \d+ :coerceformat")
+READS_TEXT_BY_CLOCK = """
+select min(name) from (
+    select 'casts to ' || format_type(pg_type.oid, null) from pg_type join pg_proc on pg_proc.oid = typinput
+    where pg_type.oid in ({types}) and provolatile <> 'i' and proname !~ '^(enum|interval|cash)_in$'
+    union all
+    select 'calls ' || proname || '()' from pg_proc where oid in ({functions}) and proname ~ '_record(set)?$'
+) as found (name)
+"""
+# Where the things are defined that a query can use without reading a table or calling a function of the
+# user's. A write to any of these rows counts as a change to every table.
+DEFINITIONS = (
+    *("pg_enum", "pg_range", "pg_cast", "pg_collation", "pg_extension"),
+    *("pg_operator", "pg_opclass", "pg_amop", "pg_amproc"),
+    *("pg_ts_config", "pg_ts_config_map", "pg_ts_dict"),
+    "pg_type where typrelid = 0 and typelem = 0",  # not those that each table brings
+    "pg_constraint where contypid <> 0",
+    "pg_attribute where attrelid = any (array(select oid from pg_class where relkind = 'c'))",
+    # A function that may take the place of a built-in one, or that one of the above calls.
+    f"""pg_proc where oid >= {FIRST_USER_OID} and (
+        exists (select from pg_proc as own where own.proname = pg_proc.proname and own.oid < {FIRST_USER_OID})
+        or exists (
+            select from pg_depend where (refclassid, refobjid) = ('pg_proc'::regclass, pg_proc.oid)
+            and classid::regclass::text ~ '^pg_(constraint|operator|cast|amproc|type)$'
+        )
+    )""",
+)
 SETTINGS = (
     "server_version_num",
     "TimeZone",
+    "timezone_abbreviations",
     "DateStyle",
     "IntervalStyle",
     "search_path",
@@ -91,6 +120,15 @@ class Description(NamedTuple):
         return self.kind in ("r", "m", "p") and self.storage == "heap"
 
 
+class ParsedView(NamedTuple):
+    oid: str
+    tree: str
+
+    def oids(self, pattern: re.Pattern[str]) -> str:
+        """Those that the pattern finds, but for the view's own, as a list in SQL."""
+        return ", ".join(set(pattern.findall(self.tree)) - {self.oid}) or "null"
+
+
 class PostgresWatcher(Watcher):
     def __init__(self, session: Session, error: type[Exception], home: str) -> None:
         super().__init__(session, error)
@@ -117,7 +155,9 @@ class PostgresWatcher(Watcher):
         if found.has_row_security:
             raise Unsure(f"depends on the row-level security of {item}")
         if found.kind == "v":
-            return self.items_of_view(item)
+            view = self.parsed(item)
+            self.require_no_text_as_time(view)
+            return self.items_of_view(view)
         return found.children
 
     def parts(self, item: str) -> list[str]:
@@ -130,20 +170,33 @@ class PostgresWatcher(Watcher):
         try:
             # In binary, the server takes one statement and no more.
             self.session.cursor.execute(f"create view {view} as select from (\n{query}\n) as q", binary=True)
-            return self.items_of_view(view)
+            return self.items_of_view(self.parsed(view))
         finally:
             self.session.execute("rollback")
 
-    def items_of_view(self, view: str) -> list[str]:
+    def parsed(self, view: str) -> ParsedView:
         [(oid, tree)] = self.session.rows(
             f"select ev_class, ev_action::text from pg_rewrite "
             f"where ev_class = {sql_text(view)}::regclass and rulename = '_RETURN'"
         )
+        return ParsedView(str(oid), tree)
+
+    def require_no_text_as_time(self, view: ParsedView) -> None:
+        if "{TABLEFUNC " in view.tree:
+            raise Unsure("reads XML or JSON as a table, whose text may stand for the clock")
+        query = READS_TEXT_BY_CLOCK.format(
+            types=view.oids(CAST_OF_TEXT), functions=view.oids(FUNCTION_IN_TREE)
+        )
+        [(found,)] = self.session.rows(query)
+        if found:
+            raise Unsure(f"{found}, where a text such as 'now' stands for the clock")
+
+    def items_of_view(self, view: ParsedView) -> list[str]:
         for node, meaning in IMPURE_NODES.items():
-            if node in tree:
+            if node in view.tree:
                 raise Unsure(f"uses {meaning}")
-        functions = ", ".join(set(FUNCTION_IN_TREE.findall(tree))) or "null"
-        relations = ", ".join(set(RELATION_IN_TREE.findall(tree)) - {str(oid)}) or "null"
+        functions = view.oids(FUNCTION_IN_TREE)
+        relations = view.oids(RELATION_IN_TREE)
         [(impure, items)] = self.session.rows(
             f"select (select min(proname::text) from pg_proc where oid in ({functions}) and not {IS_PURE}), "
             f"array(select oid::regclass::text from pg_class where oid in ({relations}) order by 1)"
@@ -189,7 +242,8 @@ class PostgresWatcher(Watcher):
 
     def settings(self) -> object:
         values = ", ".join(f"current_setting('{name}')" for name in SETTINGS)
-        return self.session.rows(f"select {values}")
+        writers = ", ".join(f"(select row({WRITERS})::text from {rows})" for rows in DEFINITIONS)
+        return self.session.rows(f"select {values}, {writers}")
 
     def describe(self, item: str) -> Description:
         return self.descriptions.get(item) or self.descriptions[self.items(item)[0]]
