@@ -15,7 +15,6 @@ class Claims:
         self.urls = urls
         self.warehouse_type = WAREHOUSES.get(plan.project.settings.warehouse)
         self.nodes = plan.manifest.nodes
-        self.has_hooks = any(node.resource_type == "operation" for node in self.nodes.values())
         self.schemas_seen: set[str] = set()
 
     def of(self, product: ProductPlan) -> set[str]:
@@ -26,9 +25,9 @@ class Claims:
             return {f"the database {url}"}
 
         keys = {key for task in product.tasks if task.stage for key in task.stage.nodes}
-        claims = {key for key in keys if self.nodes[key].resource_type == "function"}  # each user makes it
-        if self.has_hooks and any(task.stage for task in product.tasks):
-            claims.add("dbt's on-run-start and on-run-end hooks")
+        # The tasks would wait for each other by themselves, but that would count towards their timeouts.
+        is_alone = any(task.stage and task.stage.turn == "alone" for task in product.tasks)
+        claims = {"dbt's hooks"} if is_alone else set()
         schemas = {self.nodes[key].schema or "" for key in keys if self.nodes[key].is_table}
         return claims | {f"the schema {schema}" for schema in self.missing(schemas, url)}
 

@@ -10,6 +10,7 @@ from dpb.plan.graph import Graph, Read
 from dpb.plan.inputs import Inputs
 from dpb.plan.model import Check, DbtStage, Port, Table, View
 from dpb.plan.tests import NO_PARENT, Placement, Test
+from dpb.plan.turns import turns_of
 from dpb.runtime.graphs import reachable
 from dpb.spec.settings import Settings
 
@@ -124,6 +125,7 @@ def plan_stages(
                 for target in targets([read])
             },
             upstream_of_ports=tuple(roots),
+            turn=turns_of(graph.manifest).of(nodes),
             marks={key: graph.marks[key] for key in sorted(graph.marked_among([*roots, *nodes]))},
         )
 

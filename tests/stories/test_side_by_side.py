@@ -1,6 +1,7 @@
 """`dpb run --jobs`: products at once, where the warehouse allows."""
 
 import re
+import sys
 
 # Says whether the other product's build was under way at the same time as its own.
 MEET = """
@@ -74,3 +75,24 @@ def test_dbt_products_that_share_a_new_schema_do_not_race_for_it(postgres):
     """
     postgres.with_dbt(files).dpb("run", "--jobs", "2")
     assert postgres.rows("select * from a_v1.a, b_v1.b") == [(1, 1)]
+
+
+def test_products_take_turns_at_hooks_that_grant_on_one_schema(postgres):
+    """The grant's transaction stays open for a while, so that any other one meets it."""
+    postgres.rows(f"create schema if not exists {postgres.output['schema']}")
+    hook = "grant usage on schema {{ this.schema }} to public; select pg_sleep(3)"
+    files = {}
+    for name in "ab":
+        files[f"models/{name}.sql"] = f"{{{{ config(post_hook='{hook}') }}}} select 1 as n"
+        outputs = f"outputs: {{{name}_v1: {{tables: {name}}}}}"
+        files[f"dataproducts/{name}/dataproduct.yaml"] = f"dbt: {{select: {name}}}\n{outputs}"
+    postgres.with_dbt(files).dpb("run", "--jobs", "2")
+
+    postgres.dpb("generate", "--orchestrator", "local")
+    scripts = [
+        postgres.start(sys.executable, f"generated/{name}.py", DPB_CONNECTION_WAREHOUSE=postgres.url)
+        for name in "ab"
+    ]
+    log = "".join(script.communicate()[1] for script in scripts)
+    assert [script.returncode for script in scripts] == [0, 0], log
+    assert "waiting for another product's dbt" in log

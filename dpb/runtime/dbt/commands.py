@@ -3,7 +3,7 @@
 import json
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,7 +86,10 @@ class DbtCommands:
                 state = write_dbt_state(work / "state", selection, adapter, self.database, ports)
                 command = [*command, *state]
             cache = None if self.secrets else parse_cache_folder()  # dbt keeps the variables that it reads
-            with with_shortcuts(self.settings, self.spec, self.run, work, cache) as settings:
+            with (
+                self.turn(command),
+                with_shortcuts(self.settings, self.spec, self.run, work, cache) as settings,
+            ):
                 ended = call_dbt(self.run.root, settings, command, work, cache, self.log_line, self.lock)
             ended = ended._replace(last_lines=self.secrets.scrub_message(ended.last_lines))
             if not (work / made).exists():
@@ -94,6 +97,12 @@ class DbtCommands:
                     f"dbt stopped with exit code {ended.code}, and no results:\n{ended.explained()}"
                 )
             yield work, ended
+
+    def turn(self, command: Sequence[str]) -> AbstractContextManager[object]:
+        """Under plain dbt with one thread, no two hooks run at once. So products take turns at theirs."""
+        if "turn" not in self.spec or not self.run.connection or command[0] == "parse":
+            return nullcontext()
+        return self.run.warehouse.dbt_turn(self.spec["turn"] == "alone")
 
     def log_line(self, line: str) -> None:
         line = self.secrets.scrub_message(line)
