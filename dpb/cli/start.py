@@ -16,6 +16,7 @@ from dpb.emit.writer import Changes, apply
 from dpb.errors import Position, Problems, did_you_mean, failure
 from dpb.plan.adoption import (
     presumed_marks,
+    readers_of_records,
     trimmed,
     unfit_for_ports,
     unpublishable,
@@ -113,11 +114,7 @@ class Adoption:
     def files(self, way: str | None, problems: Problems) -> dict[str, str]:
         cut = FirstCut(self.project, self.manifest, way, problems)
         plan, spread = self.merge_bad_cuts(cut)
-        has_views = self.project.settings.warehouse != "other"
-        unfit = unfit_for_ports(spread, can_mask=has_views)
-        if has_views:
-            unfit |= unpublishable(cut.graph)
-        drafts = trimmed(cut.drafts(), plan, cut.graph, unfit, problems)
+        drafts = self.trimmed_drafts(cut, plan, spread, problems)
         while True:  # the hash of a column that has just become PII is undecided in its turn
             plan, spread = self.plan(drafts)
             marks = list(presumed_marks(spread))
@@ -137,7 +134,13 @@ class Adoption:
         """Merges products until each would run as under plain dbt. Returns their plan."""
         while True:
             plan, spread = self.plan(cut.drafts())
-            bad_cuts = [bad for bad in Cuts(plan, cut.graph).bad_ones() if len(set(bad.products)) > 1]
+            drafts = self.trimmed_drafts(cut, plan, spread, Problems())
+            published = {
+                plan.products[name].tables[table].id for name in drafts for table in drafts[name].tables
+            }
+            cuts = Cuts(plan, cut.graph, self.cache, published)
+            found = [*cuts.bad_ones(), *readers_of_records(plan, cut.layers)]
+            bad_cuts = [bad for bad in found if len(set(bad.products)) > 1]
             if not bad_cuts:
                 return plan, spread
             for bad in bad_cuts:
@@ -145,6 +148,15 @@ class Adoption:
                     cut.merge(
                         bad.products, f"cannot be apart ({bad.at}: {bad.what}), so they are one product"
                     )
+
+    def trimmed_drafts(
+        self, cut: FirstCut, plan: Plan, spread: Spread | None, problems: Problems
+    ) -> dict[str, Draft]:
+        has_views = self.project.settings.warehouse != "other"
+        unfit = unfit_for_ports(spread, can_mask=has_views)
+        if has_views:
+            unfit |= unpublishable(cut.graph)
+        return trimmed(cut.drafts(), plan, cut.layers, unfit, problems)
 
     def table_file(self, product: str, table: str) -> str:
         return f"{self.project.settings.products_dir}/{product}/tables/{table}.yaml"

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from dpb.dbt.node import Node
 from dpb.errors import Problems
+from dpb.plan.bad_cuts import BadCut
 from dpb.plan.first_cut import Draft
 from dpb.plan.graph import Graph
 from dpb.plan.layers import Layers, is_staging
@@ -16,14 +17,13 @@ from dpb.plan.publishable import why_unpublishable
 
 
 def trimmed(
-    drafts: dict[str, Draft], plan: Plan, graph: Graph, unfit: Mapping[str, str], problems: Problems
+    drafts: dict[str, Draft], plan: Plan, layers: Layers, unfit: Mapping[str, str], problems: Problems
 ) -> dict[str, Draft]:
     """The drafts, with only those tables in their ports that are worth publishing.
 
     `unfit` says why a table should be in no port. It stays only if another product reads it.
     """
     read = {view.table.id for product in plan.products.values() for view in product.reads}
-    layers = Layers(graph)
     kept = {}
     for name, draft in drafts.items():
         tables = plan.products[name].tables
@@ -46,6 +46,7 @@ def trimmed(
 
 def worth_publishing(nodes: list[Node], read: set[str], layers: Layers) -> list[Node]:
     """Of one product's tables: what other products read, and the public models or else the marts."""
+    nodes = [node for node in nodes if node.unique_id not in layers.records]
     needed = [node for node in nodes if node.is_public or node.unique_id in read]
     if needed and layers.has_public_models:
         return needed
@@ -53,6 +54,14 @@ def worth_publishing(nodes: list[Node], read: set[str], layers: Layers) -> list[
     if needed or marts:
         return needed + marts
     return [node for node in nodes if layers.is_final(node) and not is_staging(node)]
+
+
+def readers_of_records(plan: Plan, layers: Layers) -> Iterator[BadCut]:
+    """No port shows a recorder's table, so whatever reads one stays with it."""
+    for product in plan.products.values():
+        for table in (view.table for view in product.reads if view.table.id in layers.records):
+            what = f"{product.name} reads {table.name}, which records dbt's runs, and goes in no port"
+            yield BadCut(table.at, what, "put both in one product", (product.name, table.product))
 
 
 def unpublishable(graph: Graph) -> dict[str, str]:

@@ -1,12 +1,13 @@
-"""What passes under plain dbt, and would fail because of where the products are cut.
+"""What passes under plain dbt, and would fail or give other rows because of where the products are cut.
 
-Across products a ref() gives a view of a port: it can be read, and no more. And dbt runs the hooks of the
-project once for each `build_dbt`, not once for the whole project.
+Across products a ref() gives a view with another name: it can be read, and no more. And dbt runs the
+hooks of the project once for each `build_dbt`, not once for the whole project.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from dpb.dbt.node import Node
@@ -14,6 +15,8 @@ from dpb.dbt.side_statements import SideStatements
 from dpb.errors import Position
 from dpb.plan.graph import Graph, quoted
 from dpb.plan.model import DbtStage, Plan, ProductPlan, View
+from dpb.plan.noticed_views import NoticedViews
+from dpb.plan.pii.wiring import PlanWiring
 from dpb.plan.publishable import why_unpublishable
 
 CHECKS_THAT_IT_EXISTS = re.compile(
@@ -31,9 +34,15 @@ class BadCut(NamedTuple):
 
 
 class Cuts:
-    def __init__(self, plan: Plan, graph: Graph) -> None:
+    def __init__(
+        self, plan: Plan, graph: Graph, cache: Path | None = None, published: Collection[str] | None = None
+    ) -> None:
+        """`published` are the tables that will stay in the plan's ports, if not all will."""
         self.plan = plan
         self.graph = graph
+        wiring = PlanWiring(graph, plan.products)
+        published = wiring.holding if published is None else published
+        self.noticed = NoticedViews(plan.project, wiring, cache, published)
         self.side_statements = SideStatements(graph.manifest)
         self.has_views = plan.project.settings.warehouse != "other"
 
@@ -42,9 +51,11 @@ class Cuts:
             stages = [task.stage for task in product.tasks if task.stage]
             for stage in stages:
                 yield from self.uses_of_real_tables(product, stage)
+                yield from self.noticed_views(product, stage, stages)
             yield from self.clashing_aliases(product, stages)
             yield from self.project_hooks(product, stages)
             yield from self.unpublishable_views(product)
+        self.noticed.tracer.save()
 
     def uses_of_real_tables(self, product: ProductPlan, stage: DbtStage) -> Iterator[BadCut]:
         for key, parents in stage.nodes.items():
@@ -70,15 +81,50 @@ class Cuts:
                         products,
                     )
 
-    def clashing_aliases(self, product: ProductPlan, stages: list[DbtStage]) -> Iterator[BadCut]:
-        """A ref() to a port bears its table's alias. Of two with one alias, only the first can."""
+    def noticed_views(
+        self, product: ProductPlan, stage: DbtStage, stages: list[DbtStage]
+    ) -> Iterator[BadCut]:
+        if not stage.ports:
+            return
+        tests = [key for key in stage.listed_tests if key in self.graph.nodes and key.startswith("test.")]
+        inlined = [key for test in tests for key in self.graph.upstream(test).inlined]
+        hooks = [hook.unique_id for hook, _ in self.hooks_with_refs]
+        renamed = self.renamed_views(stages)
+        for key in dict.fromkeys([*stage.nodes, *tests, *inlined, *hooks]):
+            node = self.graph.nodes[key]
+            if not (ports := stage.ports.keys() & node.parents):
+                continue
+            for found in self.noticed.by(node, ports, renamed, stage.nodes):
+                if found.parent in self.side_statements.changed_tables(node):  # which has its own error
+                    continue
+                view = stage.ports[found.parent]
+                yield BadCut(
+                    found.at,
+                    f"{node.label} {found.what} {behind_a_port(view)}, in another schema{found.consequence}",
+                    f"put both in one product, or {found.fix}",
+                    (product.name, view.table.product),
+                )
+
+    def renamed_views(self, stages: list[DbtStage]) -> dict[str, tuple[View, View]]:
+        """A ref() to a port bears its table's alias. Of two with one alias, only the first can.
+
+        By table: each other view, and the one that bears its alias.
+        """
         views = {key: view for stage in stages for key, view in stage.ports.items()}
         holders: dict[str, View] = {}
+        renamed = {}
         for key, view in sorted(views.items()):
-            alias = self.graph.nodes[key].alias or self.graph.nodes[key].name
-            holder = holders.setdefault(alias.lower(), view)
-            if holder is view:
-                continue
+            holder = holders.setdefault(self.alias_of(key).lower(), view)
+            if holder is not view:
+                renamed[key] = (view, holder)
+        return renamed
+
+    def alias_of(self, key: str) -> str:
+        return self.graph.nodes[key].alias or self.graph.nodes[key].name
+
+    def clashing_aliases(self, product: ProductPlan, stages: list[DbtStage]) -> Iterator[BadCut]:
+        for key, (view, holder) in self.renamed_views(stages).items():
+            alias = self.alias_of(key)
             for reader in self.readers_of(key, stages):
                 if line := line_that_needs_the_alias(self.graph.nodes[key], reader.raw_code or ""):
                     yield BadCut(

@@ -10,6 +10,7 @@ from dpb.dbt.node import Node
 from dpb.dbt.selectors import Selector, literal
 from dpb.errors import Problems, failure
 from dpb.plan.graph import Graph
+from dpb.plan.layers import STAGING_FOLDERS, Layers, bare, is_called_a_mart
 from dpb.plan.names import as_identifier, unused
 from dpb.plan.ownership import grouped, select, wanted_ancestors
 from dpb.plan.tables import table_names
@@ -66,6 +67,7 @@ class FirstCut:
         self.project = project
         self.problems = problems
         self.graph = Graph(project, manifest)
+        self.layers = Layers(self.graph, project.settings.dbt.recorders)
         self.selector = Selector(manifest)
         external = select(self.selector, project.settings.dbt.external, problems)
         self.tables = {key: node for key, node in manifest.tables.items() if key not in external}
@@ -106,8 +108,18 @@ class FirstCut:
 
     def join(self, products: Iterable[str], reason: str) -> None:
         names = sorted(set(products))
-        self.problems.note(self.project.at, f"{' and '.join(names)} {reason}: {names[0]}")
-        self.owner = {key: names[0] if name in names else name for key, name in self.owner.items()}
+        kept = max(names, key=self.claim_to_the_name)
+        self.problems.note(self.project.at, f"{' and '.join(names)} {reason}: {kept}")
+        self.owner = {key: kept if name in names else name for key, name in self.owner.items()}
+
+    def claim_to_the_name(self, product: str) -> tuple[bool, bool, int, int]:
+        """A merged product is named for its marts, since those are what its port shows."""
+        nodes = [node for node in self.layers.models if self.owner.get(node.unique_id) == product]
+        # With no layers to go by, every model might be a mart.
+        is_mart = self.layers.is_mart if self.layers.has_staging_models else is_called_a_mart
+        marts = list(filter(is_mart, nodes))
+        is_a_layer = bare(product) in STAGING_FOLDERS
+        return bool(marts) and not is_a_layer, bool(marts), sum(map(is_called_a_mart, marts)), len(marts)
 
     def merge_cycles(self) -> None:
         while cycle := self.find_cycle():

@@ -1,5 +1,6 @@
 """Which models are a project's marts, by dbt's conventions for folders and names."""
 
+from collections.abc import Collection
 from functools import cached_property
 
 from dpb.dbt.node import Node
@@ -22,19 +23,28 @@ def is_called_a_mart(node: Node) -> bool:
 
 
 def is_in(folders: set[str], node: Node) -> bool:
+    return any(bare(folder) in folders for folder in node.folders)
+
+
+def bare(folder: str) -> str:
     """A number that orders the folders, as in `1_staging`, does not count."""
-    return any(folder.lower().lstrip("0123456789_-. ") in folders for folder in node.folders)
+    return folder.lower().lstrip("0123456789_-. ")
 
 
 class Layers:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, recorders: Collection[str]) -> None:
         self.graph = graph
-        self.models = [node for node in graph.manifest.tables.values() if node.resource_type == "model"]
+        tables = graph.manifest.tables
+        # They are about dbt's runs, and may hold the rows that failed a test.
+        self.records = {key for key, node in tables.items() if node.package_name in recorders}
+        others = (node for key, node in tables.items() if key not in self.records)
+        self.models = [node for node in others if node.resource_type == "model"]
         self.has_public_models = any(model.is_public for model in self.models)
+        self.has_staging_models = any(map(is_staging, self.models))
 
     def is_mart(self, node: Node) -> bool:
         """A project's core tables are seldom final, since its reports are built on them."""
-        if node.resource_type != "model" or is_staging(node):
+        if node.resource_type != "model" or is_staging(node) or node.unique_id in self.records:
             return False
         if is_called_a_mart(node) or node.unique_id in self.graph.exposures:
             return True
@@ -46,7 +56,7 @@ class Layers:
     @cached_property
     def all_but_staging_are_marts(self) -> bool:
         has_mart_folder = any(is_in(MART_FOLDERS, model) and not is_staging(model) for model in self.models)
-        return not has_mart_folder and any(map(is_staging, self.models))
+        return not has_mart_folder and self.has_staging_models
 
     @cached_property
     def read_by_tables(self) -> set[str]:

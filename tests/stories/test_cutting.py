@@ -99,6 +99,29 @@ def test_a_hook_of_the_project_on_a_downstream_table_keeps_init_from_cutting(rep
     assert repo.rows("from a_v1.totals") == [(1,)]
 
 
+def test_init_keeps_a_model_that_can_tell_a_view_from_a_table_with_its_parent(repo):
+    files = {
+        "models/staging/stg_a.sql": "select 1 as id",
+        "models/marts/kinds.sql": """
+            select id, '{{ ref('stg_a').schema }}' as place, {{ load_relation(ref('stg_a')).is_table }} as stored
+            from {{ ref('stg_a') }}
+        """,
+        "models/report/noted.sql": "select id, '{{ ref('kinds') }}' as origin from {{ ref('kinds') }}",
+        "models/report/fct_names.sql": """
+            {% set kinds = ref('kinds') %}
+            select id, '{{ kinds.database }}.{{ kinds.identifier }}' as name from {{ ref('noted') }}
+            {% if adapter.get_relation(kinds.database, kinds.schema, kinds.identifier) is none %} where false {% endif %}
+        """,
+    }
+    notes = repo.with_dbt(files).dpb("init", "--by", "folder").err
+    assert (
+        "marts and staging cannot be apart (models/marts/kinds.sql:1: kinds asks for the .is_table" in notes
+    )
+    repo.dpb("run")
+    assert repo.rows("from marts_v1.kinds") == [(1, "main", True)]
+    assert repo.rows("from report_v1.fct_names") == [(1, "shop.kinds")]
+
+
 def test_excluded_tests_run_in_no_product_and_generated_ones_return_no_value(repo):
     repo.with_dbt(
         {
