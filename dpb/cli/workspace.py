@@ -10,9 +10,9 @@ import click
 from msgspec.structs import replace
 
 from dpb.dbt.manifest import Manifest, read_manifest
-from dpb.dbt.parsing import current_manifest
+from dpb.dbt.parses import Parses
 from dpb.dbt.project import DbtProject, find_dbt_project
-from dpb.dbt.targets import check_targets, learn_database
+from dpb.dbt.targets import check_targets
 from dpb.emit.dbt_files import sources_text
 from dpb.errors import DpbError, Problems
 from dpb.plan.model import Plan
@@ -78,11 +78,8 @@ class Workspace:
             if not self.dbt:
                 return Manifest({})
             sources = sources_text(python_sources(self.project).values(), self.project)
-            settings = self.project.settings.dbt
-            settings = replace(settings, vars=Arguments(settings.vars | self.run_vars))
-            manifest = current_manifest(self.dbt, settings, sources, progress, self.rereads_sql)
-            learn_database(manifest, self.dbt, settings)
-            return manifest
+            parses = Parses(self.project, self.dbt, sources, self.run_vars, progress)
+            return parses.manifest(self.rereads_sql, self.problems)
         except DpbError as error:
             raise DpbError([*self.problems.found, *error.problems]) from None
 

@@ -11,6 +11,7 @@ import msgspec
 from dpb.dbt.node import ColumnShape, Node
 from dpb.dbt.node_details import NodeDetails, read_details
 from dpb.errors import Position, failure
+from dpb.runtime.dbt.same_tables import Address, unquoted
 
 OLDEST_SCHEMA = 11  # dbt 1.7
 NODE_SECTIONS = ["nodes", "sources", "unit_tests", "functions"]
@@ -46,6 +47,7 @@ class Artifact(Header, frozen=True):
     saved_queries: dict[str, Node] | None = None
     macros: msgspec.Raw = NO_MACROS  # few commands need them
     selectors: dict[str, Any] | None = None
+    disabled: dict[str, msgspec.Raw] | None = None
 
 
 class Manifest:
@@ -67,6 +69,9 @@ class Manifest:
         self.path = path
         self.dbt_version = dbt_version
         self.has_attached_databases = False  # which only the profile tells
+        self.other_parses: list[Manifest] = []  # of the same project, for other targets and instances
+        self.of_product: dict[str, Manifest] = {}  # the parse of each, if they are not all alike
+        self.has_disabled_nodes = False
 
     @cached_property
     def macros(self) -> dict[str, Macro]:
@@ -114,6 +119,25 @@ class Manifest:
     def tables(self) -> dict[str, Node]:
         return {key: node for key, node in self.nodes.items() if node.is_table}
 
+    @cached_property
+    def sources(self) -> dict[str, Node]:
+        return {key: node for key, node in self.nodes.items() if node.resource_type == "source"}
+
+    @cached_property
+    def stored(self) -> dict[str, Node]:
+        """The nodes that are somewhere in the warehouse."""
+        return {key: node for key, node in (self.tables | self.sources).items() if node.schema}
+
+    def addresses(self, key: str) -> list[Address]:
+        """Where a node is, in any parse."""
+        parses = (self, *self.other_parses)
+        return sorted({parse.stored[key].address for parse in parses if key in parse.stored})
+
+    @property
+    def databases(self) -> set[str]:
+        """Those that dbt connects to, in any parse."""
+        return {unquoted(parse.database) for parse in (self, *self.other_parses) if parse.database}
+
 
 def read_manifest(path: Path, label: str) -> Manifest:
     at = Position(label)
@@ -131,7 +155,7 @@ def read_manifest(path: Path, label: str) -> Manifest:
     kept = {key: node for key, node in sorted(nodes.items()) if is_planned(node)}
     macros = artifact.macros.copy()  # or it would keep the whole file in memory
     metadata = artifact.metadata
-    return Manifest(
+    manifest = Manifest(
         kept,
         metadata.project_name or "",
         metadata.adapter_type,
@@ -140,6 +164,8 @@ def read_manifest(path: Path, label: str) -> Manifest:
         path,
         metadata.dbt_version or "",
     )
+    manifest.has_disabled_nodes = bool(artifact.disabled)
+    return manifest
 
 
 def checked_nodes(artifact: Artifact) -> dict[str, Node]:

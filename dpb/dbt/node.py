@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from dpb.runtime.dbt.same_tables import Address, address
 from dpb.runtime.pii.marks import pii_classes, pii_marks
 from dpb.runtime.product import Marks
 
@@ -24,6 +25,7 @@ class Config(msgspec.Struct, frozen=True):
     snapshot_meta_column_names: Any = None
     contract: dict[str, Any] | None = None
     database: Any = None
+    where: Any = None
 
 
 class DependsOn(msgspec.Struct, frozen=True):
@@ -84,6 +86,10 @@ class Node(msgspec.Struct, frozen=True, gc=False):
     @property
     def parents(self) -> tuple[str, ...]:
         return self.depends_on.nodes if self.depends_on else ()
+
+    @property
+    def address(self) -> Address:
+        return address(self.database, self.schema, self.identifier or self.alias or self.name)
 
     @property
     def group(self) -> str | None:

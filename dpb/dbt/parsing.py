@@ -25,11 +25,13 @@ def current_manifest(
     settings: DbtSettings,
     sources: str | None,
     progress: Callable[[str], object],
-    rereads_sql: bool = False,
+    rereads_sql: bool,
+    folder: Path,
 ) -> Manifest:
     """`sources` is the text that the generated sources should have. The project is left as it is.
 
     With `rereads_sql`, an edit to no more than a model's plain SQL is read from its file, with no parse.
+    The manifest is kept in `folder`, within the work folder.
     """
     try:
         program = find_dbt(dbt.root, settings.executable)
@@ -38,10 +40,10 @@ def current_manifest(
         raise failure(f"{error}, or pass --manifest", at) from None
 
     digest = fingerprint(dbt, settings, program, sources or "")
-    manifest = dbt.work_folder / "manifest.json"
-    stamp = dbt.work_folder / "fingerprint"
+    manifest = folder / "manifest.json"
+    stamp = folder / "fingerprint"
     try:
-        dbt.work_folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         lock = os.open(dbt.work_folder, os.O_RDONLY)
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)

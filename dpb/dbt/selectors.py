@@ -1,7 +1,7 @@
 """Selectors, with the meaning that `dbt ls` gives them."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ TERM = re.compile(
 )
 NEED_STATE = ("state", "result", "source_status")
 ANY_DEPTH = -1
+INDIRECT = "indirect_selection"
 
 
 class SelectorError(Exception):
@@ -86,32 +87,78 @@ class Selector:
                 raise SelectorError(f"the selector {name} is defined by itself; mend selectors.yml")
             self.open_selectors.append(name)
             try:
-                chosen |= self.of_definition(selector["definition"])
+                chosen |= self.of_definition(selector["definition"], self.says_how(name))
             except (KeyError, TypeError, ValueError):
                 raise SelectorError(f"dpb cannot read the selector {name}; see selectors.yml") from None
             finally:
                 self.open_selectors.pop()
         return chosen
 
-    def of_definition(self, definition: Any) -> set[str]:
+    def picks_tests(self, selector: str) -> bool:
+        """Whether it names a selector of selectors.yml that has an `indirect_selection`."""
+        terms = map(parse_term, filter(None, re.split(r"[\s,]+", selector)))
+        return any(term.method == "selector" and self.says_how(term.value) for term in terms)
+
+    def says_how(self, pattern: str) -> bool:
+        def definitions(wanted: str) -> list[Any]:
+            named = self.manifest.selectors.items()
+            return [one.get("definition") for name, one in named if fnmatchcase(name, wanted)]
+
+        def used_by(wanted: str) -> list[str]:
+            parts = mappings_in(definitions(wanted))
+            return [str(part.get("value")) for part in parts if part.get("method") == "selector"]
+
+        used = [definitions(name) for name in reachable([pattern], used_by)]
+        return any(INDIRECT in part for part in mappings_in(used))
+
+    def of_definition(self, definition: Any, with_tests: bool) -> set[str]:
+        """`with_tests`, each term adds the tests of its nodes as dbt does, before terms are combined."""
         if isinstance(definition, str):
-            return self.of_term(parse_term(definition))
+            return self.with_tests(parse_term(definition), "eager" if with_tests else "empty")
         for operator, combine in (("union", set.union), ("intersection", set.intersection)):
             if operator in definition:
                 parts = definition[operator]
                 exclusions = [part for part in parts if isinstance(part, dict) and "exclude" in part]
-                included = [self.of_definition(part) for part in parts if part not in exclusions]
-                return combine(*included or [set()]).difference(*map(self.excluded_by, exclusions))
-        return self.of_term(term_of_mapping(definition)) - self.excluded_by(definition)
+                included = [self.of_definition(part, with_tests) for part in parts if part not in exclusions]
+                excluded = (self.excluded_by(part, with_tests) for part in exclusions)
+                return combine(*included or [set()]).difference(*excluded)
+        mode = definition.get(INDIRECT, "eager" if with_tests else "empty")
+        return self.with_tests(term_of_mapping(definition), mode) - self.excluded_by(definition, with_tests)
 
-    def excluded_by(self, definition: dict[str, Any]) -> set[str]:
-        return {key for part in definition.get("exclude", ()) for key in self.of_definition(part)}
+    def excluded_by(self, definition: dict[str, Any], with_tests: bool) -> set[str]:
+        return {key for part in definition.get("exclude", ()) for key in self.of_definition(part, with_tests)}
+
+    def with_tests(self, term: Term, mode: str) -> set[str]:
+        """The term's nodes, and the tests that this `indirect_selection` adds."""
+        chosen = self.of_term(term)
+        if mode == "empty" or (term.method == "selector" and self.says_how(term.value)):
+            return chosen
+        tests = self.tests_of(chosen)
+        if mode == "eager":
+            return chosen | tests
+        enough = chosen
+        if mode == "buildable":
+            enough = {*reachable(chosen, self.parents_of), *self.manifest.sources}
+        return chosen | {test for test in tests if enough.issuperset(self.manifest.nodes[test].parents)}
+
+    def tests_of(self, keys: Iterable[str]) -> set[str]:
+        return {
+            child for key in keys for child in self.children_of(key) if self.manifest.nodes[child].is_test
+        }
 
     def parents_of(self, key: str) -> Iterable[str]:
         return (parent for parent in self.manifest.nodes[key].parents if parent in self.manifest.nodes)
 
     def children_of(self, key: str) -> Iterable[str]:
         return self.manifest.children.get(key, ())
+
+
+def mappings_in(definition: object) -> Iterator[dict[str, Any]]:
+    if isinstance(definition, dict):
+        yield definition
+        definition = list(definition.values())
+    for part in definition if isinstance(definition, list) else ():
+        yield from mappings_in(part)
 
 
 def parse_term(text: str) -> Term:

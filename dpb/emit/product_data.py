@@ -91,6 +91,8 @@ def input_spec(plan: Plan, reader: ProductPlan, view: View) -> runtime.Input:
             spec["alias"] = alias
     if view.port in plan.sources and view.name in plan.sources[view.port].tables:
         spec["is_source"] = True
+    if uses := reader.input_uses.get(view.label):
+        spec["uses"] = uses
     if reader.name in reader.inputs[view.port].port.spec.pii_products:
         spec["pii"] = sorted(view_pii(view, plan.pii))
         spec.update(without_empty(origins=classed_origins(view_pii(view, plan.pii_sources))))
@@ -164,6 +166,9 @@ def dbt_spec(stage: DbtStage) -> runtime.DbtSpec:
             ports={node: view.label for node, view in stage.ports.items()},
             upstream_of_ports=stage.upstream_of_ports,
             marks=stage.marks,
+            same_tables=stage.same_tables,
+            namesakes=stage.namesakes,
+            dpb_schemas=stage.dpb_schemas,
             traced=stage.traced,
             assumed=stage.assumed,
             turn=stage.turn,

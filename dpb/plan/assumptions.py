@@ -252,7 +252,11 @@ class Assumptions:
         own = self.above_ports & stage.nodes.keys()
         above = reachable(own, self.parents_of_no_product)
         for key in sorted(set(above) - self.wiring.holding.keys()):
-            marks = {column: mark for column, mark in self.spread.own.get(key, {}).items() if mark}
+            # Not those of another name for it, which may be another table in this instance.
+            table = self.wiring.tables.get(key)
+            written = self.wiring.graph.marks.get(key, {}) | (table.marks if table else {})
+            own_marks = self.spread.own.get(key, {})
+            marks = {column: mark for column, mark in own_marks.items() if mark and written.get(column)}
             if marks and key in self.nodes and self.nodes[key].original_file_path:
                 file = next(iter(marks.values())).at.file
                 columns = {column: self.carriers(key, column, stage) for column in sorted(marks)}

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, reduce
 from graphlib import CycleError, TopologicalSorter
@@ -10,6 +11,7 @@ from operator import or_
 from typing import NamedTuple
 
 from dpb.dbt.manifest import Manifest
+from dpb.dbt.namesakes import same_tables
 from dpb.dbt.node import Node
 from dpb.errors import Position
 from dpb.plan.names import python_table_id
@@ -42,15 +44,62 @@ class Graph:
         self.marks = {key: marks for key, node in self.nodes.items() if (marks := node.marks)}
 
         self.python_sources = python_sources(project)
-        seeds = {place(node): key for key, node in manifest.tables.items() if node.resource_type == "seed"}
-        for key, node in self.nodes.items():
-            if node.resource_type == "source":
-                source = self.python_sources.get(node.source_name or "")
-                if source and node.name in source.tables:
-                    table = python_table_id(source.product, source.tables[node.name].name)
-                    self.links[key] = (table, node.label if source.is_port else None)
-                elif place(node) in seeds:
-                    self.links[key] = (seeds[place(node)], None)
+        self.same_tables = same_tables(manifest)
+        # As `links`, for a source on another source, or on a table that is built after it is read.
+        self.unordered: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
+        self.needs = python_needs(project, manifest) if self.same_tables else {}
+        for key, node in manifest.sources.items():
+            source = self.python_sources.get(node.source_name or "")
+            if source and node.name in source.tables:
+                table = python_table_id(source.product, source.tables[node.name].name)
+                self.links[key] = (table, node.label if source.is_port else None)
+        for key in filter(self.is_handwritten, self.same_tables):
+            # First, the table that it is in this instance.
+            here = self.nodes[key].address
+            for other in sorted(self.same_tables[key], key=lambda other: self.nodes[other].address != here):
+                if self.is_handwritten(other):
+                    self.unordered[key].append((other, None))
+                else:
+                    self.link(key, *self.links.get(other, (other, None)))
+
+    def is_handwritten(self, key: str) -> bool:
+        """Whether it is a source of the project's own, which dbt reads where it is."""
+        node = self.manifest.sources.get(key)
+        generated = node and self.python_sources.get(node.source_name or "")
+        return node is not None and not (generated and node.name in generated.tables)
+
+    def may_read_earlier_rows(self, source: str) -> bool:
+        """Of a linked source. A seed can always be loaded first."""
+        table, view = self.links[source]
+        return self.is_handwritten(source) and bool(view or not table.startswith("seed."))
+
+    def link(self, source: str, table: str, view: str | None) -> None:
+        """The table is built before the source is read, unless it is made from that source."""
+        if self.links.get(source) == (table, view):
+            return
+        if source in self.links or source in reachable([table], self.built_after):
+            self.unordered[source].append((table, view))
+        else:
+            self.links[source] = (table, view)
+            self.known.clear()
+
+    def unlink(self, source: str) -> None:
+        self.unordered[source].append(self.links.pop(source))
+        self.known.clear()
+
+    def built_after(self, key: str) -> Sequence[str]:
+        if key in self.links:
+            return [self.links[key][0]]
+        return self.nodes[key].parents if key in self.nodes else self.needs.get(key, ())
+
+    def same_tables_above(self, start: Iterable[str]) -> dict[str, list[str]]:
+        """The other names of these nodes and of their ancestors, by any name."""
+
+        def above(key: str) -> list[str]:
+            return [*(self.nodes[key].parents if key in self.nodes else ()), *self.same_tables.get(key, ())]
+
+        found = self.same_tables.keys() & reachable(start, above) if self.same_tables else ()
+        return {key: self.same_tables[key] for key in sorted(found)}
 
     def upstream(self, key: str) -> Upstream:
         if key not in self.known:
@@ -170,6 +219,18 @@ def entry_of(node: Node) -> str:
     return rf"""name:\s*['"]?{re.escape(node.name)}(?![\w.])"""
 
 
-def place(node: Node) -> tuple[str, ...]:
-    parts = (node.database, node.schema, node.identifier or node.alias or node.name)
-    return tuple((part or "").strip('"').lower() for part in parts)
+def python_needs(project: Project, manifest: Manifest) -> dict[str, list[str]]:
+    """For each Python table, all that the names under its `needs` may mean."""
+    named = defaultdict(list)
+    for key, node in manifest.tables.items():
+        for name in {node.name, node.label, node.alias}:
+            named[name].append(key)
+    return {
+        python_table_id(product.name, table.name): [
+            key
+            for name in (table.file.build.needs if table.file.build else ())
+            for key in (python_table_id(product.name, name), *named[name])
+        ]
+        for product in project.products.values()
+        for table in product.python_tables
+    }

@@ -6,9 +6,10 @@ from typing import Literal, NamedTuple
 from dpb.dbt.manifest import Manifest
 from dpb.dbt.node import Node
 from dpb.errors import Position
+from dpb.plan.graph import Graph
 from dpb.plan.sources import Source
 from dpb.runtime.pii.assumed import Assumed
-from dpb.runtime.product import Marks
+from dpb.runtime.product import InputUses, Marks
 from dpb.spec.files import Build, Output
 from dpb.spec.masks import RowCondition
 from dpb.spec.project import ProductSpec, Project, TableSpec
@@ -132,6 +133,9 @@ class DbtStage(NamedTuple):
     links: dict[str, Table | View]  # what stands behind each ref or source that leaves the stage
     upstream_of_ports: tuple[str, ...]
     marks: dict[str, Marks]
+    same_tables: Mapping[str, list[str]] = {}  # its nodes, and those above -> their other names
+    namesakes: tuple[str, ...] = ()  # the nodes that another target may add to those
+    dpb_schemas: Mapping[str, list[str]] = {}  # source -> the schemas of dpb's that it might point into
     traced: Mapping[str, str] = {}  # models and macros that PII was traced through -> their checksums
     assumed: Assumed = Assumed()  # the rest of what tracing assumed
     turn: str = ""  # "alone" or "shared", if some stage's hooks touch what another's may
@@ -166,6 +170,7 @@ class ProductPlan(NamedTuple):
     tasks: tuple[Task, ...]
     checked_by: dict[str, list[str]]  # table -> the tasks that check it after its own, in order
     schedule: Schedule
+    input_uses: Mapping[str, InputUses] = {}  # by `port.view`
 
     @property
     def name(self) -> str:
@@ -175,6 +180,7 @@ class ProductPlan(NamedTuple):
 class Plan(NamedTuple):
     project: Project
     manifest: Manifest
+    graph: Graph
     products: dict[str, ProductPlan]  # producers first
     sources: dict[str, Source]
     pii: dict[str, dict[str, Mark]]  # table id -> lower-case name -> why

@@ -18,15 +18,19 @@ class Ownership(NamedTuple):
     external: set[str]
     selected_by: dict[str, str]  # any node -> the first product that selects it
     excluded: dict[str, Collection[str]]  # product -> the nodes that its dbt.exclude matches
+    passed_over: dict[str, set[str]]  # product -> the tests of its nodes that its selectors do not pick
     unsure: set[str]  # products with a selector that is wrong
 
 
 def plan_ownership(project: Project, graph: Graph, selector: Selector, problems: Problems) -> Ownership:
     tables = graph.manifest.tables
     external = set(select(selector, project.settings.dbt.external, problems)) & tables.keys()
-    ownership = Ownership(owner={}, external=external, selected_by={}, excluded={}, unsure=set())
+    ownership = Ownership(
+        owner={}, external=external, selected_by={}, excluded={}, passed_over={}, unsure=set()
+    )
     for product in project.products.values():
-        claim(product, selector, ownership, problems)
+        own_parse = graph.manifest.of_product.get(product.name)
+        claim(product, Selector(own_parse) if own_parse else selector, ownership, problems)
     adopt_ancestors(project, graph, ownership, problems)
 
     left = [node.label for key, node in tables.items() if key not in ownership.owner and key not in external]
@@ -66,6 +70,7 @@ def claim(product: ProductSpec, selector: Selector, ownership: Ownership, proble
     chosen = select(selector, dbt.select, problems)
     excluded = select(selector, dbt.exclude, problems)
     ownership.excluded[product.name] = excluded
+    ownership.passed_over[product.name] = passed_over(selector, chosen)
     if problems.errors > errors_before or dbt.select != product.file.dbt.select:
         ownership.unsure.add(product.name)
 
@@ -83,6 +88,15 @@ def claim(product: ProductSpec, selector: Selector, ownership: Ownership, proble
             f"{rival} and {product.name} both select {listed(labels)}; a node belongs to one product, "
             "so narrow a selector or add it to dbt.exclude in the other",
         )
+
+
+def passed_over(selector: Selector, chosen: Mapping[str, Name]) -> set[str]:
+    """Only a selector with `indirect_selection` leaves out a test of what it selects."""
+    texts = set(chosen.values())
+    if not any(map(selector.picks_tests, texts)):
+        return set()
+    plain = [key for text in texts if not selector.picks_tests(text) for key in selector.select(text)]
+    return selector.tests_of(chosen) - selector.tests_of(plain) - chosen.keys()
 
 
 def grouped(owner: Mapping[str, str]) -> dict[str, list[str]]:

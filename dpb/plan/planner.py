@@ -17,9 +17,11 @@ from dpb.plan.graph import Graph
 from dpb.plan.inputs import Inputs
 from dpb.plan.model import Plan, ProductPlan, Table
 from dpb.plan.names import check_names
+from dpb.plan.namesakes import with_namesakes
 from dpb.plan.other_adapters import refuse_on_other_adapters
 from dpb.plan.ownership import plan_ownership
 from dpb.plan.pii.classes import check_dbt_classes
+from dpb.plan.pii.input_uses import with_input_uses
 from dpb.plan.pii.marks import plan_pii
 from dpb.plan.pii.masked_reads import MaskedReads
 from dpb.plan.pii.other_projects import OtherProjects
@@ -27,6 +29,7 @@ from dpb.plan.pii.port_masks import check_port_masks
 from dpb.plan.pii.questions import Asker
 from dpb.plan.pii.spreading import Spread
 from dpb.plan.pii.wiring import PlanWiring
+from dpb.plan.port_sources import link_sources_to_ports, unlink_product_cycles
 from dpb.plan.ports import plan_ports
 from dpb.plan.readers import with_readers
 from dpb.plan.run_settings import check_run_settings
@@ -74,6 +77,8 @@ def plan_with_open_questions(
     ownership = plan_ownership(project, graph, selector, problems)
     tables = Tables(project, graph, ownership, problems)
     ports = plan_ports(project, tables, selector, problems)
+    link_sources_to_ports(project, graph, ports, problems)
+    unlink_product_cycles(project, graph, tables, ports)
     checks = plan_checks(tables, ports, problems)
     needs = plan_needs(tables)
     if ownership.unsure:  # what follows would only repeat that
@@ -130,12 +135,15 @@ def plan_with_open_questions(
     if spread and known and questions:
         MaskedReads(spread, known, inputs, questions).check_all(placement, checks)
     products = with_assumptions(products, wiring, spread)
+    products = with_namesakes(project, products, graph, spread)
     if spread:
+        if project.settings.warehouse != "other":
+            products = with_input_uses(project, products, spread)
         spread.tracer.save()
     for product in products.values():
         check_containers(product, project.settings.orchestrator, problems)
         check_run_settings(project, product, problems)
-    plan = Plan(project, manifest, products, graph.python_sources, spread.pii if spread else {}, known)
+    plan = Plan(project, manifest, graph, products, graph.python_sources, spread.pii if spread else {}, known)
     plan = plan._replace(pii_sources=spread.sources if spread else {})
     if questions:
         check_dbt_classes(graph, project.root, questions)

@@ -24,7 +24,19 @@ class Test(NamedTuple):
     joins: tuple[tuple[str, str], ...] = ()  # the (table, column) pairs that it compares
 
 
-def all_tests(graph: Graph, checks: list[Check]) -> Iterator[Test]:
+def reads_of_test(key: str, graph: Graph, tables: Tables) -> Upstream:
+    """A source on a built table orders a test within that table's product. It makes no port an input."""
+    reads, inlined, sources = graph.upstream(key)
+    in_place = [read for read in reads if read.source and graph.may_read_earlier_rows(read.source)]
+    if not in_place:
+        return Upstream(reads, inlined, sources)
+    owners = {table.product if (table := tables.by_id.get(read.table)) else None for read in reads}
+    if len(owners) == 1 and None not in owners and not any(read.view for read in in_place):
+        return Upstream(reads, inlined, sources)
+    return Upstream([read for read in reads if read not in in_place], inlined, sources)
+
+
+def all_tests(graph: Graph, tables: Tables, checks: list[Check]) -> Iterator[Test]:
     for key, node in graph.nodes.items():
         if node.is_test:
             joins = []
@@ -32,10 +44,10 @@ def all_tests(graph: Graph, checks: list[Check]) -> Iterator[Test]:
                 field = str((generic.kwargs or {}).get("field"))
                 column = node.column_name or ""
                 joins = [(table, column if table == node.attached_node else field) for table in node.parents]
-            upstream = graph.upstream(key)
+            upstream = reads_of_test(key, graph, tables)
             yield Test(key, node.name, node.parents, upstream, node.attached_node, joins=tuple(joins))
 
-    source_of = {link: source for source, link in graph.links.items()}
+    source_of = {link: source for source, link in graph.links.items() if not graph.is_handwritten(source)}
     for check in checks:
         if check.test:
             key = f"test.{graph.manifest.project_name}.{check.test}"
@@ -57,7 +69,14 @@ def first_readers(graph: Graph, tables: Tables, order: list[str]) -> dict[str, s
             if table.node:
                 reads, inlined, sources = graph.upstream(table.id)
                 unowned = (read.table for read in reads if read.table not in tables.by_id)
-                for key in (*inlined, *sources, *unowned):
+                unowned_sources = (
+                    read.source
+                    for read in reads
+                    if read.source
+                    and graph.may_read_earlier_rows(read.source)
+                    and (read.view or read.table not in tables.by_id)
+                )
+                for key in (*inlined, *sources, *unowned, *unowned_sources):
                     readers.setdefault(key, product)
     return readers
 
@@ -89,7 +108,11 @@ class Homes:
         for product in (home, self.owner_of(test.declared_on)):
             if product and test.id in self.ownership.excluded[product]:
                 return None
-        return home
+        if home and test.id in self.ownership.passed_over[home] and test.id not in self.ownership.selected_by:
+            return None
+        parse = self.graph.manifest.of_product.get(home or "")
+        is_disabled = parse and not test.rule_at and test.id not in parse.nodes
+        return None if is_disabled else home
 
     def owner_of(self, key: str | None) -> str | None:
         return self.tables.by_id[key].product if key in self.tables.by_id else None
@@ -130,7 +153,7 @@ def place_tests(
         if graph.nodes[key].resource_type == "source":
             placement.sources[product].append(key)
 
-    for test in all_tests(graph, checks):
+    for test in all_tests(graph, tables, checks):
         for parent in test.parents or [NO_PARENT]:
             placement.on[parent].append(test.id)
         if home := homes.of(test):

@@ -4,7 +4,6 @@ from functools import cached_property
 from pathlib import Path
 
 from dpb.dbt.project import DbtProject
-from dpb.plan.graph import Graph
 from dpb.plan.model import Plan, Table
 from dpb.report.contract.checks import TableCheck, checks_by_table
 from dpb.report.contract.exposures import Exposure, exposure_of
@@ -18,7 +17,7 @@ class ReportContext:
         self.plan = plan
         self.dbt = dbt
         self.cache = cache
-        self.graph = Graph(plan.project, plan.manifest)
+        self.graph = plan.graph
         products = plan.products.values()
         self.tables = {table.id: table for product in products for table in product.tables.values()}
         self.known_columns: dict[str, TableColumns] = {}

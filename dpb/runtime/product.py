@@ -8,6 +8,15 @@ from .pii.assumed import Assumed
 Marks = dict[str, bool]  # lower-case column -> is it PII; False stops an inherited mark
 
 
+class InputUses(TypedDict, total=False):
+    """What a product does with the columns of an input. `*` stands for all of them."""
+
+    nulls: list[str]  # those that generation knew to be masked for it, and so has checked
+    computed_on: dict[str, str]  # column -> the first thing that does; absent if that was not traced
+    passed_to: dict[str, dict[str, list[str]]]  # published table -> its column -> those that it copies
+    source: str  # one that reads the table behind the port
+
+
 class Input(TypedDict):
     """A view of another product's port."""
 
@@ -16,6 +25,7 @@ class Input(TypedDict):
     is_source: NotRequired[bool]  # dbt reads it through a generated source
     pii: NotRequired[list[str]]  # if it is read unmasked: the names that were PII at generation
     origins: NotRequired[dict[str, list[str]]]  # and where those with a class come from
+    uses: NotRequired[InputUses]
 
 
 class Location(TypedDict):

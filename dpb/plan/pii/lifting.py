@@ -1,16 +1,17 @@
 """Marks, lifted from a column to the column that it is a copy of."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 
+from dpb.plan.pii.second_names import columns_behind
 from dpb.plan.pii.spreading import OwnMarks, Pii
 from dpb.runtime.graphs import reachable
 from dpb.tracing.job import Purpose, Trace
 from dpb.tracing.placeholders import LOCAL
 from dpb.tracing.table_columns import Certainty, Column, Flow, Index, named
 from dpb.tracing.tracer import Tracer, watch_all
-from dpb.tracing.wiring import Place
+from dpb.tracing.wiring import Link, Place
 
 
 class Copies:
@@ -71,7 +72,7 @@ class Copies:
         ]
 
 
-def lifted_marks(tracer: Tracer, own: OwnMarks) -> dict[str, Pii]:
+def lifted_marks(tracer: Tracer, own: OwnMarks, unordered: Mapping[str, list[Link]]) -> dict[str, Pii]:
     """For each table, the columns that have no mark of their own, and that a marked column is a copy of."""
     copies = Copies(tracer)
 
@@ -79,7 +80,12 @@ def lifted_marks(tracer: Tracer, own: OwnMarks) -> dict[str, Pii]:
         return place.column in own.get(place.table, ())
 
     def unmarked_originals(place: Place) -> list[Place]:
-        return [original for original in copies.originals(place) if not has_own_mark(original)]
+        same = [
+            Place(link.parent, column)
+            for link in unordered.get(place.table, ())
+            for column in columns_behind(link, place.column)
+        ]
+        return [original for original in [*copies.originals(place), *same] if not has_own_mark(original)]
 
     marks = {Place(key, name): mark for key in sorted(own) for name, mark in own[key].items() if mark}
     for marked, mark in list(marks.items()):

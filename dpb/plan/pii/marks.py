@@ -9,6 +9,7 @@ from typing import TypeVar
 from dpb.errors import Position, Problems
 from dpb.plan.graph import Graph
 from dpb.plan.model import Mark, Plan, Table, View
+from dpb.plan.pii.second_names import share_own_marks
 from dpb.plan.pii.settling import spread_marks
 from dpb.plan.pii.spreading import Pii, Spread
 from dpb.plan.pii.wiring import PlanWiring
@@ -51,6 +52,7 @@ def plan_pii(
     own = own_marks(graph, wiring.tables)
     for key, marks in foreign.items():
         own[key].update(marks)
+    share_own_marks(wiring, own)
     if not any(mark for marks in own.values() for mark in marks.values()):
         return None
     tracer = Tracer(project, wiring, cache and cache / "traces")
@@ -80,10 +82,6 @@ def own_marks(graph: Graph, tables: Mapping[str, Table]) -> dict[str, dict[str, 
                 if is_pii
                 else None
             )
-    for source, (seed, _) in graph.links.items():  # one table, under two names
-        for column, mark in own.get(source, {}).items():
-            if mark:
-                own[seed].setdefault(column, mark)
     for key, table in tables.items():
         columns = table.spec.file.columns if table.spec else ()
         lines = {folded(column.name): column.line_of("pii") for column in columns}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dpb.errors import Position, Problems
 from dpb.plan.inputs import Inputs
-from dpb.plan.model import Check, ProductPlan, View
+from dpb.plan.model import Check, Port, ProductPlan, View
 from dpb.plan.pii.answers import review_yaml
 from dpb.plan.pii.marks import view_pii
 from dpb.plan.pii.positions import column_position
@@ -42,6 +42,15 @@ class Masking(NamedTuple):
 Nulls = dict[str, Masking]
 
 
+def partly_shown(view: View, port: Port, spread: Spread) -> set[str]:
+    """The columns whose class has a mask other than NULL."""
+    return {
+        name
+        for name, source in view_pii(view, spread.sources).items()
+        if (entry := port.spec.masks.get(Name(source.pii_class or ""))) and entry.mask.show != "null"
+    }
+
+
 class MaskedReads:
     def __init__(self, spread: Spread, known: KnownColumns, inputs: Inputs, problems: Problems) -> None:
         self.spread = spread
@@ -59,6 +68,8 @@ class MaskedReads:
         return product not in self.inputs.ports[view.port].spec.pii_products
 
     def offer(self, product: str, view: View) -> str:
+        if not self.is_masked_for(product, view):
+            return "read the table with ref(), since a source on a port gets its masks"
         return f"add {product} to the port's pii_products ({self.inputs.ports[view.port].at})"
 
     def table_pii(self, view: View) -> Pii:
@@ -70,12 +81,7 @@ class MaskedReads:
 
     def null_columns(self, view: View) -> list[str]:
         """The PII that a product gets nothing of. A partial mask is there to be worked with."""
-        masks = self.inputs.ports[view.port].spec.masks
-        useful = {
-            name
-            for name, source in view_pii(view, self.spread.sources).items()
-            if (entry := masks.get(Name(source.pii_class or ""))) and entry.mask.show != "null"
-        }
+        useful = partly_shown(view, self.inputs.ports[view.port], self.spread)
         return [name for name in self.shown_pii(view) if name not in useful]
 
     def check_all(self, placement: Placement, checks: list[Check]) -> None:
@@ -88,7 +94,7 @@ class MaskedReads:
         for product, view, read in self.inputs.model_reads:
             if not self.is_masked_for(product, view):
                 continue
-            is_in_place = bool(read.source and not read.view)  # a seed, which dbt cannot send to the port
+            is_in_place = bool(read.source and not read.view)  # dbt cannot send such a source to the port
             if not (names := self.table_pii(view) if is_in_place else self.shown_pii(view)):
                 continue
             reads = f"{self.graph.label(read.by)} reads {view.label}"
@@ -144,13 +150,17 @@ class MaskedReads:
         """By the node that the product's models name, and that node's names for its columns."""
         masked: dict[str, Nulls] = defaultdict(dict)
         for view in product.reads:
-            if not self.is_masked_for(product.name, view) or not product.inputs[view.port].masked:
-                continue
             sources = [key for key, (_, label) in self.graph.links.items() if label == view.label]
+            is_masked = self.is_masked_for(product.name, view)
+            if not is_masked:
+                sources = list(filter(self.graph.is_handwritten, sources))
+            if not (product.inputs[view.port].masked if is_masked else sources):
+                continue
             columns = {folded(name): folded(column) for name, column in (view.columns or {}).items()}
             for name in self.null_columns(view):
                 masking = Masking(product.name, view, name)
-                masked[view.table.id][columns.get(name, name)] = masking
+                if is_masked:
+                    masked[view.table.id][columns.get(name, name)] = masking
                 for source in sources:
                     masked[source][name] = masking
         return masked

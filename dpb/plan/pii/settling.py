@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dpb.plan.pii.classes import agreed, pii_sources
 from dpb.plan.pii.hidden_inputs import HiddenInputs
 from dpb.plan.pii.lifting import lifted_marks
+from dpb.plan.pii.second_names import share_traced_marks, unordered_links
 from dpb.plan.pii.spreading import OwnMarks, Pii, Spread
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.tracing.table_columns import ANY_NUMBER, Gap
@@ -13,7 +14,7 @@ from dpb.tracing.tracer import Tracer
 
 
 def spread_marks(tracer: Tracer, wiring: PlanWiring, own: OwnMarks) -> Spread:
-    lifted = lifted_marks(tracer, own)
+    lifted = lifted_marks(tracer, own, unordered_links(wiring))
     spread = spread_down(tracer, wiring, own, lifted)
     # `dpb publish` follows a plain `dbt build`, so a mask must be right for either way to read a ref.
     if plain := wiring.under_plain_dbt([key for key, names in spread.present.items() if names]):
@@ -25,9 +26,11 @@ def spread_marks(tracer: Tracer, wiring: PlanWiring, own: OwnMarks) -> Spread:
 
 def spread_down(tracer: Tracer, wiring: PlanWiring, own: OwnMarks, lifted: Mapping[str, Pii]) -> Spread:
     hidden = HiddenInputs(tracer)
+    lifted = dict(lifted)
     while True:
         spread = Spread(tracer.fork(), wiring, own, lifted, hidden.found)
-        if not hidden.find_more(spread):
+        is_more = hidden.find_more(spread)
+        if not share_traced_marks(spread, lifted) and not is_more:
             spread.sources = pii_sources(spread)
             return spread
 

@@ -8,6 +8,7 @@ from ..graphs import reachable
 from ..pii.marks import pii_classes, pii_marks
 from ..pii.side_effects import new_side_effects
 from ..product import DbtSpec
+from .same_tables import new_same_tables
 
 DbtNodes = Mapping[str, Mapping[str, Any]]
 
@@ -48,8 +49,17 @@ def dbt_drift(spec: DbtSpec, nodes: DbtNodes) -> Iterator[str]:
     if (effects := spec.get("assumed", {}).get("side_effects")) is not None:
         yield from new_side_effects(effects, spec["nodes"], nodes)
 
+    yield from map(str, new_same_tables(spec, nodes))
+
     known = spec.get("marks", {})
-    seen = dbt_ancestry(nodes, spec.get("upstream_of_ports", ()))
+    same = spec.get("same_tables", {})
+    names_of_own = [other for node in spec["nodes"] for other in same.get(node, ())]
+    seen = set(
+        reachable(
+            [*spec.get("upstream_of_ports", ()), *names_of_own],
+            lambda node: [*dbt_parents(nodes.get(node, {})), *same.get(node, ())],
+        )
+    )
     for node in sorted((seen | known.keys()) & nodes.keys()):
         then = known.get(node, {})
         now = pii_marks(nodes[node].get("columns", {}).values())

@@ -44,6 +44,12 @@ def address(database: str | None, schema: str | None, name: str | None) -> Addre
     return Address(unquoted(database), unquoted(schema), unquoted(name))
 
 
+def is_port_source(node: Mapping[str, Any]) -> bool:
+    """One that dpb generates, and that each task points at the place where it reads that port."""
+    is_generated = (node.get("original_file_path") or "").endswith("/dpb/sources.yml")
+    return is_generated and not unquoted(node["schema"]).endswith("_private")
+
+
 def new_same_tables(spec: DbtSpec, nodes: Mapping[str, Mapping[str, Any]]) -> Iterator[SameTable]:
     """Among the nodes that the task builds or reads. Its slice has each of `spec["namesakes"]`."""
     addresses = {
@@ -51,6 +57,7 @@ def new_same_tables(spec: DbtSpec, nodes: Mapping[str, Mapping[str, Any]]) -> It
         for key, node in nodes.items()
         if node.get("resource_type") in TABLE_KINDS
         and node.get("schema")
+        and not is_port_source(node)
         and (node.get("config") or {}).get("materialized") != "ephemeral"
         and (node.get("config") or {}).get("enabled") is not False
     }

@@ -51,6 +51,7 @@ class Assumed(TypedDict, total=False):
     unpublished_vars: list[AssumedVar]  # and the vars of that code
     lasting: list[str]  # the tables that keep rows, and have PII above them
     files: dict[str, str]  # checksums of the files by which PII reaches those, from the dbt project
+    parses_first: bool  # whether to look for new names of a table before dbt writes
     side_effects: dict[str, list[str]]  # of each node and macro that has any
     # Table or input -> the columns that tracing followed, unless those are just its PII names. It follows an
     # undecided column too, and not an inherited name that the table's SQL does not select.

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
+from ..dbt.same_tables import new_same_tables
 from ..reporting import listed
 from .assumed import ANY_COLUMNS, Assumed, AssumedOrder, AssumedVar, MarkedTable
 from .facts import Breach, DbtFacts, node_label
@@ -26,6 +27,10 @@ def code_breaches(facts: DbtFacts, reads_pii: bool) -> Iterator[Breach]:
         new_parents = set(facts.parents(node)).difference(parents)
         if any(reads_pii or has_marks_above(parent, facts) for parent in new_parents):
             yield Breach([node], [], f"{node_label(node)} had a new parent, with no dpb generate", "")
+    for same in new_same_tables(facts.spec, facts.code):
+        if reads_pii or has_marks_above(same.other, facts) or has_marks_above(same.node, facts):
+            cause = f"{node_label(same.node)} was {same.address.label}, which had another name too"
+            yield Breach([same.node], [f"address {same.node}"], cause, "")
     if (known := facts.spec.get("assumed", {}).get("side_effects")) is not None:
         for effect in new_side_effects(known, facts.spec["nodes"], facts.code):
             key = effect.partition(" ")[0]

@@ -79,11 +79,13 @@ class DbtFacts:
         return {subject: self.value_of(subject) for subject in subjects}
 
     def value_of(self, subject: str) -> str:
-        """A digest of `code KEY`, `columns NODE`, `file PATH` or `var NAME`."""
+        """A digest of `code KEY`, `address NODE`, `columns NODE`, `file PATH` or `var NAME`."""
         kind, _, name = subject.partition(" ")
         if kind == "code":
             config = self.code.get(name, {}).get("config") or {}
             return digest_of(self.checksum(name), config.get("pre-hook"), config.get("post-hook"))[:16]
+        if kind == "address":
+            return digest_of(self.code.get(name, {}).get("relation_name"))
         if kind == "columns":
             return digest_of(self.columns(name))
         if kind == "file":

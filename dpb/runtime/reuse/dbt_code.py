@@ -64,6 +64,8 @@ class DbtCode:
 
     def is_outside(self, key: str) -> bool:
         """Whether no product builds it: a source, or one of `dbt.external`."""
+        if key.startswith("source.") and key in self.spec.get("same_tables", {}):
+            return True  # it may be another table in this instance, or hold newer rows than the port
         return key not in self.spec["nodes"] and key not in self.spec.get("links", {})
 
     def watches(self, table: str) -> dict[str, SourceWatch]:

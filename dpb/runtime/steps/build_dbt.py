@@ -6,6 +6,7 @@ from ..dbt.commands import DbtBuild, DbtCommands
 from ..dbt.freshness import check_source_freshness
 from ..dbt.own_tables import claim_dbt_tables
 from ..dbt.program import DbtExit
+from ..dbt.same_tables import new_same_tables
 from ..dbt.state import whole_selection
 from ..dbt.verdict import NodeReports, dbt_failure, node_reports, report_text
 from ..dbt_tables import DbtOutcome, record_dbt_build, record_kept_tables
@@ -13,6 +14,7 @@ from ..history.dbt_findings import report_dbt_build
 from ..inputs.places import input_places, input_relations
 from ..pii.dbt_guard import check_before_dbt
 from ..pii.edited_files import rows_of_edited_files
+from ..pii.masked_inputs import require_clear_inputs
 from ..product import DbtSpec, Location
 from ..records.builds import start_builds
 from ..records.opening import open_records
@@ -54,6 +56,7 @@ def build_what_changed(spec: DbtSpec, run: Run) -> DbtOutcome:
             open_records(session, run)
             dbt = DbtCommands(spec, run, session, input_places(session, run), lock)
             require_ports(spec, run, session, dbt.inputs)
+            require_clear_inputs(run.product, dbt.inputs)
             observed = observe_records(dbt, session)
         observed = observe_code(dbt, observed)
         check_source_freshness(dbt)
@@ -91,11 +94,21 @@ def carry_out(plan: DbtPlan, dbt: DbtCommands) -> DbtBuild | None:
         claim_dbt_tables(dbt)
     if rows_of_edited_files(dbt.spec, run):
         _ = dbt.parsed  # an edit that dbt cannot read must fail before its rows are on record
+    refuse_new_same_tables(dbt)
     kept = plan.kept
     with run.warehouse.session() as session:
         check_before_dbt(dbt.spec, run, session, dbt.settings)
         start_builds(session, run, [table for table, node in dbt.spec["tables"].items() if node not in kept])
     return dbt.build(selection)
+
+
+def refuse_new_same_tables(dbt: DbtCommands) -> None:
+    """It costs a parse, so only where PII would stay, or be seen, once dbt has written it."""
+    spec = dbt.spec
+    if spec.get("assumed", {}).get("parses_first") and (
+        found := list(new_same_tables(spec, dbt.parsed.nodes))
+    ):
+        raise TaskError("\n  ".join(["nothing is built; run dpb generate:", *map(str, found)]))
 
 
 def explain(plan: DbtPlan, run: Run) -> None:

@@ -1,0 +1,86 @@
+"""A port may mask a column that generation took for clear. No task computes on the NULLs in it."""
+
+from collections.abc import Iterator, Mapping
+
+from ..product import InputUses, Location, Product
+from ..reporting import TaskError, listed
+from .assumed import ANY_COLUMNS
+from .marks import is_among
+
+
+def uses_of(name: str, product: Product) -> InputUses:
+    """Where generation traced nothing, whatever reads an input may compute on all of it."""
+    uses = product["inputs"][name].get("uses", {})
+    if "computed_on" in uses:
+        return uses
+    for task, spec in product["tasks"].items():
+        readers = [*spec.get("links", {}).values(), *(rule.get("to") for rule in spec.get("rules", ()))]
+        if "function" in spec or name in readers:
+            return {**uses, "computed_on": {ANY_COLUMNS: spec.get("table", task)}}
+    return uses
+
+
+def unexpected_nulls(place: Location, uses: InputUses) -> list[str]:
+    return [column for column in place.get("nulls", ()) if not is_among(column, uses.get("nulls", ()))]
+
+
+def require_clear_inputs(product: Product, inputs: Mapping[str, Location]) -> None:
+    """For all of the product's tasks, so that its first one fails, with nothing built."""
+    if refusals := [line for name, place in inputs.items() for line in refusals_of(name, place, product)]:
+        raise TaskError("\n".join(refusals))
+
+
+def refusals_of(name: str, place: Location, product: Product) -> Iterator[str]:
+    if not place["masked"] and not place.get("nulls"):
+        return
+    uses = uses_of(name, product)
+    readers = uses.get("computed_on", {})
+    nulls = unexpected_nulls(place, uses)
+    if columns := [column for column in nulls if column in readers or ANY_COLUMNS in readers]:
+        reader = readers.get(columns[0])
+        use = f"{reader} computes on" if reader else f"{readers[ANY_COLUMNS]} may compute on"
+        yield (
+            f"{use} {listed(columns)} of the input {name}, and would get only NULLs, "
+            f"{why_and_fix(name, place, columns[0], product)}"
+        )
+    elif "source" in uses and "pii" not in place:
+        known = [*uses.get("nulls", ()), *product["inputs"][name].get("pii", ())]
+        if columns := [column for column in place["masked"] if not is_among(column, known)]:
+            yield (
+                f"the source {uses['source']} gets round the mask on {listed(columns)} of the input {name}, "
+                f"{why_and_fix(name, place, columns[0], product)}"
+            )
+
+
+def why_and_fix(name: str, place: Location, column: str, product: Product) -> str:
+    producer = product["inputs"][name]["product"]
+    if place["port"] != product["prefix"] + name.partition(".")[0]:
+        return (
+            f"since it is borrowed from {place['port']}, whose masks apply to this product too. "
+            f"Run {producer} in this instance first, as --upstream does."
+        )
+    if column not in place["masked"]:
+        return (
+            f"since {producer} passes that on from an input that was masked for it. Mend the mask further "
+            f"up, and run {producer} again: with full_refresh, if the table is incremental."
+        )
+    return (
+        "since the port masks more than dpb generate found. "
+        f"If the PII is in the rows of earlier builds, run {producer} with full_refresh; or, if they hold "
+        f"none, mark the column `pii: false` there, run dpb generate, and run {producer}. After a rollback, "
+        f"run {producer} again. If the column is PII, mark it, add {product['name']} to the port's "
+        "pii_products, and run dpb generate."
+    )
+
+
+def null_columns(table: str, product: Product, inputs: Mapping[str, Location]) -> set[str]:
+    """The columns of a table that pass such NULLs on. It need not have them all."""
+    found: set[str] = set()
+    for name, place in inputs.items():
+        uses = product["inputs"][name].get("uses", {})
+        copies = uses.get("passed_to", {}).get(table, {})
+        for null in unexpected_nulls(place, uses):
+            found.update(column for column, originals in copies.items() if null in originals)
+            if ANY_COLUMNS in copies and null not in copies:
+                found.add(null)
+    return found
