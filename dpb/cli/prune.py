@@ -12,7 +12,7 @@ from dpb.cli.workspace import Workspace, progress
 from dpb.errors import failure
 from dpb.plan.names import dpb_schema
 from dpb.report.orphans import Orphan, find_orphans
-from dpb.runtime.publishing.observe import views_downstream
+from dpb.runtime.publishing.dependents import views_downstream
 from dpb.runtime.records.tables import Records
 from dpb.runtime.reporting import TaskError
 from dpb.runtime.warehouses.base import Session, Warehouse, named_errors
@@ -104,11 +104,11 @@ def drop_orphan(warehouse: Warehouse, orphan: Orphan) -> None:
 def drop_group(session: Session, group: Sequence[Relation], records: Records, ports: list[str]) -> None:
     """All of it or none, and never with a cascade."""
     places = [relation.place for relation in group]
-    readers = views_downstream(session.catalog, places)
+    readers = [view.place for view in views_downstream(session.catalog, places)]
     working = [view for view in readers if session.dialect.binds_views or session.is_readable(view)]
     with session.transaction():
         if working and (session.dialect.binds_views or not session.dialect.has_transactions):
-            raise TaskError(f"the view {working[-1]} depends on it")
+            raise TaskError(f"the view {working[0]} depends on it")
         statements = [session.dialect.drop(relation.kind, relation.place) for relation in group]
         session.change(statements, places, LOCK_WAIT_SECONDS)
         for view in working:

@@ -12,8 +12,7 @@ from dpb.plan.model import Plan, ProductPlan
 from dpb.plan.names import dpb_schema, private_schema
 from dpb.runtime.digests import digest_of
 from dpb.runtime.publishing.comments import READ_BY
-from dpb.runtime.publishing.generations import generation_views
-from dpb.runtime.publishing.observe import own_relations
+from dpb.runtime.publishing.ownership import generation_views, own_relations
 from dpb.runtime.records.opening import all_labels, read_label, reading_records
 from dpb.runtime.records.tables import Label, Records
 from dpb.runtime.warehouses.base import Session

@@ -159,22 +159,16 @@ def test_a_dashboards_view_outlives_dbt_and_a_failed_test(postgres):
     assert seen == {(((1,),),), (((3,),),)}
 
 
-def test_a_consumers_view_blocks_a_dropped_column_but_not_a_revocation(postgres):
-    postgres.with_dbt(
-        {
-            "models/orders.sql": "select 1 as id, 2 as total",
-            "models/report.sql": "{{ config(materialized='view') }} select total - 1 as id from {{ ref('orders') }}",
-            "dataproducts/finance/dataproduct.yaml": "dbt: {select: report}",
-            **DBT_PRODUCT,
-        }
-    ).dpb("run")
+def test_a_readers_view_blocks_a_dropped_column_but_not_a_revocation(postgres):
+    postgres.with_dbt({"models/orders.sql": "select 1 as id, 2 as total", **DBT_PRODUCT}).dpb("run")
+    postgres.rows("create schema bi; create view bi.report as select total from p_v1.orders", "analyst")
     postgres.write({"models/orders.sql": "select 5 as id"}).edit(PRODUCT, ", support", "")
     errors = postgres.dpb("run", "p", code=1).err
-    assert "the view analytics.report of the product finance reads p_v1.orders" in errors
+    assert "the view bi.report reads p_v1.orders" in errors
     assert "publish the change as a new one" in errors
     assert postgres.seen_by("analyst", "p_v1.orders") == [(1, 2)]
     assert postgres.seen_by("support", "p_v1.orders") is None
-    assert postgres.rows("select * from analytics.report") == [(1,)]
+    assert postgres.seen_by("analyst", "bi.report") == [(2,)]
 
 
 @pytest.mark.plain_dbt

@@ -39,9 +39,12 @@ def location(name: str, declared: Input, reading: Reading, place: Place) -> Loca
         "name": place.name,
         "port": record.port,
         "masked": record.masked,
+        "nulls": record.nulls,
     }
     if record.stamp:
-        found["version"] = digest_of(record.port, record.stamp, record.masked, reading.is_unmasked)
+        found["version"] = digest_of(
+            record.port, record.stamp, record.masked, record.nulls, reading.is_unmasked
+        )
     if reading.is_unmasked:
         found["pii"] = declared["pii"]
         found["origins"] = record.origins

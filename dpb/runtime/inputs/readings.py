@@ -4,15 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..graphs import reachable
+from ..pii.marks import folded
 from ..publishing.comments import FOLLOWS_POINTER, Notice, marked_product, read_notice
-from ..publishing.generations import generation_view
+from ..publishing.ownership import generation_view
 from ..records.builds import records_of
 from ..records.tables import InputRead
 from ..reporting import TaskError, listed
 from ..run import Run
 from ..warehouses.base import Session
 from ..warehouses.catalog import Place
-from ..warehouses.dialect import shortened
+from ..warehouses.dialect import Dialect, shortened
+from ..warehouses.masks import only_if
 from ..warehouses.stepwise.dialect import POINTER
 
 UNPUBLISHED = Notice(generation=None, stamp="", built_order=None, masked=[])
@@ -25,7 +27,8 @@ class Reading:
     record: InputRead
     source: Place
     is_unmasked: bool
-    order: list[str] | None = None  # of the columns, if the source has them in another
+    values: dict[str, str] | None = None  # by column, if the source's own are not right as they are
+    may_read_directly: bool = False  # with no view of the product's own in between
 
 
 def read_notices(session: Session, views: Sequence[Place]) -> dict[Place, Notice]:
@@ -67,6 +70,7 @@ def choose_readings(session: Session, run: Run) -> dict[str, Reading]:
         if pin := pinned.get(name):
             prefix = pin.port.removesuffix(port)
         notice = notices.get(port_view(prefix, name), UNPUBLISHED)
+        require_notice(session, run, name, prefix, notice)
         readings[name] = choose_reading(session, run, name, prefix, notice, pin)
         if prefix != prefixes[0]:
             masks = ", where its masks apply to this product too" if "pii" in inputs[name] else ""
@@ -81,6 +85,16 @@ def port_view(prefix: str, input_name: str) -> Place:
     return Place(prefix + port, view)
 
 
+def require_notice(session: Session, run: Run, name: str, prefix: str, notice: Notice) -> None:
+    """A port that has lost its comments does not say which of its columns hold PII."""
+    producer = run.product["inputs"][name]["product"]
+    if not notice.is_marked and session.catalog.existing([Place(f"{prefix}{producer}_dpb", "_dpb_builds")]):
+        raise TaskError(
+            f"{port_view(prefix, name)} has lost the comments in which dpb says what it holds. "
+            f"To write them again, run {producer}; access_only (--access-only) is enough."
+        )
+
+
 def choose_reading(
     session: Session, run: Run, name: str, prefix: str, notice: Notice, pin: InputRead | None
 ) -> Reading:
@@ -92,6 +106,7 @@ def choose_reading(
     home = f"{prefix}{declared['product']}_dpb"
     copy_name = shortened(name.replace(".", "__", 1))
 
+    hidden = [name for name in notice.masked if not is_unmasked and not notice.is_partly_shown(name)]
     current = InputRead(
         run.id,
         run.task,
@@ -101,17 +116,64 @@ def choose_reading(
         notice.generation,
         notice.masked,
         dict(notice.origins),
+        sorted({*hidden, *notice.nulls}),
     )
     choices = [current]
     if pin:
-        choices.insert(0, replace(pin, task=run.task, masked=sorted({*pin.masked, *notice.masked})))
+        masked = sorted({*pin.masked, *current.masked})
+        choices.insert(
+            0, replace(pin, task=run.task, masked=masked, nulls=sorted({*pin.nulls, *current.nulls}))
+        )
     for choice in choices:
         if choice.generation is not None:
             held = generation_view(home, choice.generation, copy_name, not is_unmasked)
             if session.can_hold(held):
                 return Reading(choice, held, is_unmasked)
-    source = Place(home, copy_name) if is_unmasked else view
-    return Reading(replace(current, generation=None), source, is_unmasked, notice.built_order)
+    unheld = replace(current, generation=None)
+    if is_unmasked:
+        return Reading(unheld, Place(home, copy_name), True, plain_values(notice, session.dialect))
+    return port_reading(session, run, unheld, view, notice)
+
+
+def plain_values(notice: Notice, dialect: Dialect) -> dict[str, str]:
+    """In the order of the built table."""
+    names = notice.built_order or [column.name for column in notice.columns]
+    return {name: dialect.quoted(name) for name in names}
+
+
+def port_reading(session: Session, run: Run, record: InputRead, view: Place, notice: Notice) -> Reading:
+    """The port shows its PII to some roles. A product that reads masked must not get it by being one."""
+    dialect = session.dialect
+    values = plain_values(notice, dialect)
+    shown_whole = columns_shown_whole(session, notice)
+    # A view of the product's own would stay in the other instance's way if this run fails.
+    may_read_directly = not notice.built_order and view != port_view(run.product["prefix"], record.input_name)
+    if "pii" in run.product["inputs"][record.input_name]:
+        nulls = [column for column in record.nulls if column not in shown_whole or column in notice.nulls]
+        return Reading(replace(record, nulls=nulls), view, False, values, may_read_directly)
+    for column in notice.columns:
+        name = folded(column.name)
+        if name in notice.masked and column.name in values and (roles := notice.trusted_with(name)):
+            is_masked = f"not ({dialect.has_role(roles)})" if notice.is_partly_shown(name) else "false"
+            values[column.name] = only_if(is_masked, values[column.name], column.type, dialect)
+    if lost := [column for column in shown_whole if notice.is_partly_shown(column)]:
+        run.warn(
+            f"{view} shows {listed(lost)} whole to this role, so this run gets NULL there, not the partial "
+            "mask. Run the product that publishes it first, or connect as a role that sees no PII."
+        )
+    record = replace(record, nulls=sorted({*record.nulls, *lost}))
+    return Reading(record, view, False, values, may_read_directly and not shown_whole)
+
+
+def columns_shown_whole(session: Session, notice: Notice) -> list[str]:
+    """The masked columns whose values this session sees."""
+    trusted = {column: notice.trusted_with(column) for column in notice.masked}
+    has_role = {
+        roles: session.value(f"select {session.dialect.has_role(roles)}")
+        for roles in set(trusted.values())
+        if roles
+    }
+    return [column for column, roles in trusted.items() if has_role.get(roles)]
 
 
 def pinned_inputs(session: Session, run: Run) -> dict[str, InputRead]:

@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from ..publishing.comments import READ_BY
+from ..publishing.dependents import views_downstream
 from ..publishing.grants import give_to
-from ..publishing.observe import own_relations, views_downstream
+from ..publishing.ownership import own_relations
 from ..records.builds import records_of
 from ..run import Run
 from ..warehouses.base import BlockedError, Session, seconds_from_environment
@@ -32,9 +33,9 @@ def make_input_views(session: Session, run: Run, readings: Mapping[str, Reading]
     changed = {}
     for name, place in views.items():
         reading = readings[name]
-        columns = ", ".join(map(session.dialect.quoted, reading.order or ())) or "*"
-        query = f"select {columns} from {session.dialect.relation_in_view(reading.source)} as dpb_input"
-        comment = f"{input_mark(run)}\n{query}{UNMASKED if reading.is_unmasked else ''}"
+        rows = f"{session.dialect.relation_in_view(reading.source)} as dpb_input"
+        query = session.dialect.select(reading.values, rows) if reading.values else f"select * from {rows}"
+        comment = f"{input_mark(run)}\nselect * from {rows}{UNMASKED if reading.is_unmasked else ''}"
         is_as_wanted = place in existing and existing[place].comment == comment
         # Unlike a generation's view, a port's may have gained columns.
         if not is_as_wanted or reading.record.generation is None:
@@ -57,9 +58,7 @@ def inputs_needing_views(session: Session, run: Run, readings: Mapping[str, Read
     ports = {
         reading.record.port
         for name, reading in readings.items()
-        if reading.record.generation is not None
-        or reading.order
-        or reading.source.name != alias_of(run, name)
+        if not reading.may_read_directly or reading.source.name != alias_of(run, name)
     }
     sources = session.catalog.relations([reading.source for reading in readings.values()])
     return [
@@ -73,10 +72,16 @@ def view_places(session: Session, run: Run, inputs: Sequence[str]) -> dict[str, 
     """Each bears its table's alias if that is free, since a model may say `orders.id`."""
     home = run.product["dpb_schema"]
     existing = session.catalog.relations([Place(home, alias_of(run, name)) for name in inputs])
+    others = {
+        place: found for place, found in existing.items() if not found.comment.startswith(input_mark(run))
+    }
+    # The records speak for a view that has lost its comment.
+    read_before = records_of(session, run).inputs.distinct("input_name") if others else set()
+    ours = {alias_of(run, name) for name in read_before.intersection(inputs)}
     taken = {
         place.name.lower()
-        for place, found in existing.items()
-        if not found.comment.startswith(input_mark(run))
+        for place, found in others.items()
+        if found.comment or found.kind != Kind.VIEW or place.name not in ours
     }
     places = {}
     for name in inputs:
@@ -96,8 +101,10 @@ def lifts_masks(old: Relation | None, is_unmasked: bool) -> bool:
 def drop_live_ports(session: Session, run: Run, input_view: Place) -> None:
     """Where views find each other by name, none can keep the old input. The publish makes them again."""
     ports = {port["name"].lower() for port in run.product["tasks"].get("apply_access", {}).get("ports", ())}
-    views = [view for view in views_downstream(session.catalog, [input_view]) if view.schema.lower() in ports]
-    session.execute_all(session.dialect.drop(Kind.VIEW, view) for view in views)
+    views = [view.place for view in views_downstream(session.catalog, [input_view])]
+    session.execute_all(
+        session.dialect.drop(Kind.VIEW, view) for view in views if view.schema.lower() in ports
+    )
 
 
 def replace_view(session: Session, place: Place, query: str, comment: str, old: Relation | None) -> None:

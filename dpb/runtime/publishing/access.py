@@ -7,8 +7,9 @@ from typing import NamedTuple
 from ..records.tables import Generation
 from ..warehouses.catalog import Grant, Place, Privilege, views_in
 from ..warehouses.dialect import Dialect
-from .generations import generation_views, is_as_declared
+from .generations import is_as_declared
 from .observe import Observation
+from .ownership import generation_views
 from .request import Request
 
 

@@ -14,13 +14,15 @@ from ..warehouses.catalog import Kind, Place
 from ..warehouses.store import Load, Loaded, Store
 from .access import Access
 from .comments import READ_BY
-from .generations import generation_views, is_held
+from .dependents import dependents_by_owner, views_downstream
+from .generations import is_held
 from .grants import has_grants, set_grants
 from .mask_checks import try_on_rows
 from .masks import needs_hash_key
-from .observe import Observation, own_relations, views_downstream
+from .observe import Observation
+from .ownership import generation_views, own_relations
 from .plan import Plan
-from .refusals import CHANGE_IT_FIRST
+from .refusals import in_the_way_of, ways_round
 from .request import Mode, Request
 from .row_changes import check_row_changes, report_ending, with_emptied_views
 from .testing import CopyTests
@@ -55,8 +57,16 @@ class Publication:
     # Before the commit: nothing here changes what a reader sees.
 
     def prepare(self, session: Session) -> None:
+        session.execute_all(
+            session.dialect.comment(self.seen.relations[place].kind, place, self.request.mark)
+            for place in sorted(self.seen.unmarked)
+            if place.schema == self.request.home  # a port's own comment comes with its view
+        )
         if self.request.mode != Mode.PUBLISH:
             return
+        # Once the column is added again, nothing would show that their rows have lost its values.
+        for number in sorted({number for number, _ in self.seen.lost_copies}):
+            self.records(session).generations.update({"is_kept": False}, number=number)
         store = session.store(self.request.home, self.request.mark)
         if self.request.takes_over:
             ours = own_relations(session.catalog, self.request.product)
@@ -139,8 +149,10 @@ class Publication:
         # A port's view comes before the one that it reads, as readers lock them.
         existing = [change for change in changes if change.action != Action.CREATE]
         existing.sort(key=lambda change: change.place.schema == self.request.home)
-        locks = [change.place for change in existing] + list(self.plan.dropped_indexes)
-        statements = [
+        giving_way = self.consumers_in_the_way(session)
+        locks = [*giving_way, *(change.place for change in existing), *self.plan.dropped_indexes]
+        statements = [dialect.drop(Kind.VIEW, place) for place in giving_way]
+        statements += [
             dialect.drop(change.kind, change.place) for change in existing if change.action != Action.REPLACE
         ]
         statements += map(dialect.drop_index, self.plan.dropped_indexes)
@@ -155,6 +167,30 @@ class Publication:
                 locks.append(table)
                 statements += drops
         session.change(statements, locks, self.patience)
+
+    def consumers_in_the_way(self, session: Session) -> list[Place]:
+        """Their views on one that must be dropped go with it, as they would under plain dbt."""
+        if not session.dialect.binds_views:
+            return []
+        dropped = [
+            change.place
+            for change in self.plan.view_changes
+            if change.action in (Action.DROP, Action.RECREATE)
+        ]
+        giving_way = []
+        for place in dropped:
+            if any(view.comment.startswith(READ_BY) for view in self.seen.dependents.get(place, ())):
+                found = dependents_by_owner(session, [place], self.request.prefix)
+                for reader in found.of_readers:
+                    if not is_ours(reader.place, self.request, self.seen):
+                        raise TaskError(in_the_way_of(reader, place, self.request))
+                giving_way += [view.place for view in found.of_consumers]
+        # A view that reads two of them must go before both.
+        return [
+            view.place
+            for view in (views_downstream(session.catalog, dropped) if giving_way else ())
+            if view.place in giving_way
+        ]
 
     def unmasked_views(self, error: BlockedError) -> list[Place]:
         """Those that could not be masked, and so must lose their readers."""
@@ -182,16 +218,16 @@ class Publication:
             and change.place in self.seen.dependents
         ]
         return [
-            place
-            for place in views_downstream(session.catalog, changed)
-            if not is_ours(place, self.request, self.seen) and session.is_readable(place)
+            view.place
+            for view in dependents_by_owner(session, changed, self.request.prefix).of_readers
+            if not is_ours(view.place, self.request, self.seen) and session.is_readable(view.place)
         ]
 
     def require_unbroken(self, session: Session, views: Sequence[Place]) -> None:
         for place in views:
             if mistake := session.mistake_in(f"select * from {session.dialect.relation(place)}"):
                 raise TaskError(
-                    f"the view {place} would break. {CHANGE_IT_FIRST} The warehouse says: {mistake}"
+                    f"the view {place} would break. {ways_round(self.request)} The warehouse says: {mistake}"
                 )
 
     def finish_views(self, session: Session) -> None:
@@ -229,7 +265,7 @@ class Publication:
     def grant(self, session: Session, closed: Sequence[Place]) -> None:
         if not has_grants(session):
             return
-        places = {*own_relations(session.catalog, self.request.product)}
+        places = {*own_relations(session.catalog, self.request.product), *self.seen.unmarked}
         places.update(table.place for table in self.records(session).tables())
         places |= {Place(place.schema) for place in places}
         places |= self.published_schemas(session)

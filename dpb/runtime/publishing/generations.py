@@ -8,28 +8,13 @@ from ..pii.marks import folded
 from ..product import Port, View
 from ..records.tables import Copy, Generation, PublishedView, ViewColumn
 from ..warehouses.catalog import Column, Place
-from ..warehouses.dialect import shortened
 from ..warehouses.store import Load
 from .masks import classify, is_pii, pii_names, policy_of, port_masks, reclassified, with_todays_policy
 from .observe import Observation
+from .ownership import generation_views
 from .published_pii import published_pii
 from .request import Mode, Request
 from .row_filters import declared_filter
-
-
-def generation_view(home: str, number: int, copy_name: str, is_masked: bool) -> Place:
-    """The view by which a consumer reads that very generation."""
-    return Place(home, shortened(f"_{'masked' if is_masked else 'unmasked'}{number}_{copy_name}"))
-
-
-def generation_views(home: str, generation: Generation, view: PublishedView) -> dict[Place, bool]:
-    """Those that a view has, and whether each is masked."""
-    kinds = {True: view.has_consumers, False: view.has_pii_consumers}
-    return {
-        generation_view(home, generation.number, view.copy_name, is_masked): is_masked
-        for is_masked, is_needed in kinds.items()
-        if is_needed and not view.is_live
-    }
 
 
 def next_number(seen: Observation) -> int:
@@ -106,12 +91,14 @@ def declared_view(
             type=types.get(column.name, column.type),
             is_masked=is_pii(column.name, pii),
             description=descriptions.get(folded(column.name), ""),
+            is_null=folded(column.name) in build.null_columns,
             **classify(table, column.name, request, seen)._asdict(),
         )
         for name, column in picked_columns(view, seen.built[table].columns)
     ]
     pii_readers = sorted(port.get("pii_readers", ()))
     shape = [(column.name, column.source, column.type, column.is_masked) for column in columns]
+    nulls = [column.name for column in columns if column.is_null]
     declared = PublishedView(
         port=port["name"],
         view_name=view["name"],
@@ -135,7 +122,7 @@ def declared_view(
     )
     slot = copy.slot if copy else None
     return replace(
-        declared, version=digest_of(build.build_id, shape, pii_readers, slot, *policy_of(declared))
+        declared, version=digest_of(build.build_id, shape, pii_readers, slot, *policy_of(declared), *nulls)
     )
 
 
@@ -171,7 +158,8 @@ def earlier_generations(
         if generation.number != current.number and not any(
             copy in updated for copy in generation.copies.values()
         ):
-            is_kept = generation.is_kept and kept < request.keep
+            is_whole = all(number != generation.number for number, _ in seen.lost_copies)
+            is_kept = generation.is_kept and is_whole and kept < request.keep
             kept += is_kept
             earlier.append(replace(generation, is_current=False, is_kept=is_kept))
     return earlier
@@ -183,11 +171,8 @@ def is_as_declared(view: PublishedView, request: Request) -> bool:
         return False
     shown = {column.name.lower() for column in view.view_columns}
     for port, declared in request.views():
-        if (port["name"], declared["name"], declared["table"]) == (
-            view.port,
-            view.view_name,
-            view.table_name,
-        ):
+        is_of_its_table = declared["table"] == (view.stands_in_for or view.table_name)
+        if is_of_its_table and Place(port["name"], declared["name"]) == view.place:
             listed = {pick.get("as", pick["name"]).lower() for pick in declared.get("columns", ())}
             return "columns" not in declared or shown <= listed
     return False

@@ -3,11 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ..graphs import reachable
 from ..records.tables import Build, Generation, MadeView, Records, State
 from ..warehouses.base import Session
 from ..warehouses.catalog import (
-    Catalog,
     Column,
     Dependent,
     Index,
@@ -18,7 +16,7 @@ from ..warehouses.catalog import (
     Schema,
 )
 from ..warehouses.store import Shelf, Store
-from .comments import PUBLISHED_BY, READ_BY, marked_product
+from .ownership import own_relations, recorded_views, unmarked_relations
 from .request import Mode, Request
 from .row_filters import UnfitConditions, unfit_conditions
 
@@ -41,7 +39,8 @@ class Observation:
     # What bears the product's mark, and whatever else has a name that the product wants.
     relations: Mapping[Place, Relation] = field(default_factory=dict)
     columns: Mapping[Place, list[Column]] = field(default_factory=dict)  # of the views among those
-    dependents: Mapping[Place, list[Dependent]] = field(default_factory=dict)  # and of consumers' inputs
+    dependents: Mapping[Place, list[Dependent]] = field(default_factory=dict)
+    unmarked: frozenset[Place] = frozenset()  # those that are the product's by its records alone
     made_views: Mapping[Place, MadeView] = field(default_factory=dict)
     schemas: Mapping[str, Schema] = field(default_factory=dict)
     roles: frozenset[str] = frozenset()  # those of the request that exist
@@ -50,7 +49,7 @@ class Observation:
     shelves: Mapping[str, Shelf] = field(default_factory=dict)
     intact_copies: frozenset[str] = frozenset()  # tables that were not built since, and whose copy is whole
     near_copies: frozenset[tuple[str, int]] = frozenset()  # (table, slot) with a small difference
-    lost_copies: frozenset[tuple[int, str]] = frozenset()  # (generation, table), if it is to roll back
+    lost_copies: frozenset[tuple[int, str]] = frozenset()  # (generation, table)
     unfit_conditions: UnfitConditions = field(default_factory=dict)
 
     @property
@@ -68,13 +67,17 @@ def observe(session: Session, request: Request) -> Observation:
     relations = own_relations(catalog, request.product)
     wanted = [Place(port["name"], view["name"]) for port, view in request.views()]
     wanted += [Place(request.home, view["copy"]) for _, view in request.views()]
-    relations |= catalog.relations([place for place in wanted if place not in relations])
+    others = catalog.relations({*wanted, *recorded_views(request.home, generations)} - relations.keys())
+    unmarked = unmarked_relations(catalog, request.home, generations, builds, others)
+    relations |= unmarked | {place: others[place] for place in wanted if place in others}
     views = [place for place, relation in relations.items() if relation.kind == Kind.VIEW]
     tables = {*request.copied_tables(), *(table for generation in generations for table in generation.copies)}
 
     is_publishing = request.mode == Mode.PUBLISH
     built_columns = catalog.columns([build.place for build in builds.values()])
     built = built_tables(session, builds, built_columns) if is_publishing else {}
+    shelves = store.shelves(tables)
+    damaged = damaged_copies(generations, shelves)
     return Observation(
         builds=builds,
         built=built,
@@ -82,7 +85,8 @@ def observe(session: Session, request: Request) -> Observation:
         generations=generations,
         relations=relations,
         columns=catalog.columns(views),
-        dependents=dependents_of(catalog, list(relations)),
+        dependents=catalog.dependents(relations),
+        unmarked=frozenset(unmarked),
         made_views={Place(view.schema_name, view.name): view for view in records.made_views.read()},
         schemas=catalog.schemas([port["name"] for port in request.ports]),
         roles=frozenset(catalog.existing_roles(request.roles())),
@@ -90,13 +94,13 @@ def observe(session: Session, request: Request) -> Observation:
         inherited_grants=catalog.inherited_grants(request.home)
         if is_publishing and hides_something(request, builds)
         else (),
-        shelves=store.shelves(tables),
+        shelves=shelves,
         intact_copies=intact_copies(store, generations, builds)
-        if is_publishing and request.keeps_unchanged
+        if is_publishing and request.keeps_unchanged and not damaged
         else frozenset(),
         unfit_conditions=unfit_conditions(session, request, generations, builds),
-        lost_copies=lost_copies(session, request, generations),
-        near_copies=near_copies(store, generations[request.keep :], builds, built),
+        lost_copies=damaged | lost_copies(session, request, generations),
+        near_copies=near_copies(store, [] if damaged else generations[request.keep :], builds, built),
     )
 
 
@@ -112,14 +116,6 @@ def read_generations(records: Records) -> list[Generation]:
     return sorted(
         generations, key=lambda found: (found.is_current, found.published_at, found.number), reverse=True
     )
-
-
-def own_relations(catalog: Catalog, product: str, start: str = PUBLISHED_BY) -> dict[Place, Relation]:
-    """The tables and views that bear the product's mark."""
-    found = catalog.commented(start + product).items()
-    return {
-        place: relation for place, relation in found if marked_product(relation.comment, start) == product
-    }
 
 
 def built_tables(
@@ -139,29 +135,22 @@ def built_tables(
     }
 
 
-def dependents_of(catalog: Catalog, places: list[Place]) -> dict[Place, list[Dependent]]:
-    found = catalog.dependents(places)
-    inputs = {view.place for views in found.values() for view in views if view.comment.startswith(READ_BY)}
-    return found | catalog.dependents(inputs)
-
-
-def views_downstream(catalog: Catalog, places: list[Place]) -> list[Place]:
-    """All that read these, however indirectly."""
-    known = catalog.dependents(places)
-
-    def readers(place: Place) -> list[Place]:
-        found = known if place in places else catalog.dependents([place])
-        return [view.place for view in found.get(place, ())]
-
-    return [place for place in reachable(places, readers) if place not in places]
-
-
 def intact_copies(store: Store, generations: list[Generation], builds: Mapping[str, Build]) -> frozenset[str]:
     copies = generations[0].copies if generations else {}
     return frozenset(
         table
         for table, copy in copies.items()
         if table in builds and copy.build_id == builds[table].build_id and store.count(copy) == copy.rows
+    )
+
+
+def damaged_copies(generations: list[Generation], shelves: Mapping[str, Shelf]) -> frozenset[tuple[int, str]]:
+    """Those that have lost a column, as `drop type ... cascade` does to them."""
+    return frozenset(
+        (generation.number, table)
+        for generation in generations
+        for table, copy in generation.copies.items()
+        if table in shelves and not shelves[table].columns >= {column.stored_as for column in copy.columns}
     )
 
 

@@ -72,7 +72,7 @@ def plan_publish(request: Request, seen: Observation, dialect: Dialect, may_upda
     # A view is changed only if it must be, since that makes readers wait. No one's own view may break.
     views = wanted_views(request, seen, generations, dialect)
     changes = view_changes(request, seen, views, dialect)
-    refusals += broken_readers(request, seen, generations, changes, dialect)
+    refusals += broken_readers(request, seen, changes, dialect)
     refusals += unfit_masks(request, seen, generations, dialect)
     if refusals:
         return Plan(refusals)

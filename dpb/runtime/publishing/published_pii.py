@@ -41,8 +41,11 @@ def gone_columns(view: PublishedView, request: Request, seen: Observation) -> se
 
 
 def marked_in_successor(view: PublishedView, request: Request, seen: Observation) -> Iterator[str]:
-    """If the view is now declared on another table in place of its own, that table's marks hold by name."""
-    declared = declaration_of(view, request)
-    if declared and view.table_name not in request.pii:
-        marks = pii_names(declared["table"], request, seen)
-        yield from (folded(column.source) for column in view.view_columns if is_pii(column.source, marks))
+    """The YAML may now give a view another table, or a column another source. Their marks hold by name."""
+    if not (declared := declaration_of(view, request)):
+        return
+    marks = pii_names(declared["table"], request, seen)
+    sources = {folded(pick.get("as", pick["name"])): pick["name"] for pick in declared.get("columns", ())}
+    for column in view.view_columns:
+        if is_pii(sources.get(folded(column.name), column.name), marks) or is_pii(column.source, marks):
+            yield folded(column.source)

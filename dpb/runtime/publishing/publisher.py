@@ -12,7 +12,8 @@ from ..reporting import TaskError, first_line, listed
 from ..run import Run
 from ..warehouses.base import LostLockError, Session
 from .apply import Publication, UnfinishedError
-from .observe import observe, own_relations, read_generations
+from .observe import observe, read_generations
+from .ownership import own_relations
 from .plan import plan_publish
 from .request import Mode, Request
 from .rollback import generation_to_restore
@@ -32,6 +33,7 @@ def request_for(run: Run, mode: Mode) -> Request:
         pii={table: product["pii"].get(table, []) for table in spec["tables"]},
         pii_origins=product.get("pii_origins", {}),
         pii_classes=product.get("pii_classes", {}),
+        prefix=product["prefix"],
         keep=spec.get("keep", 1),
         own_role=product.get("role"),
         keeps_unchanged="cached" in product,

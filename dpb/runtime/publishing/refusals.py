@@ -3,17 +3,16 @@
 from collections.abc import Iterator, Sequence
 
 from ..pii.marks import folded
-from ..records.tables import Generation, State
+from ..records.tables import State
 from ..warehouses.catalog import Dependent, Place
 from ..warehouses.dialect import Dialect
 from .comments import PUBLISHED_BY, READ_BY, marked_product
-from .generations import generation_views, picked_columns
+from .generations import picked_columns
 from .observe import Observation
 from .request import Mode, Request
 from .views import Action, ViewChange, is_ours
 
 RUN_IT_ALL = "Run the whole product."
-CHANGE_IT_FIRST = "Change or drop it first, or leave this port as it is and publish the change as a new one."
 
 
 def missing_roles(request: Request, seen: Observation) -> list[str]:
@@ -154,26 +153,47 @@ def in_the_way(request: Request, seen: Observation) -> list[str]:
 
 
 def broken_readers(
-    request: Request,
-    seen: Observation,
-    generations: Sequence[Generation],
-    changes: Sequence[ViewChange],
-    dialect: Dialect,
+    request: Request, seen: Observation, changes: Sequence[ViewChange], dialect: Dialect
 ) -> list[str]:
-    """Where views are not bound, `apply` tries each after the change, if it can undo that."""
-    broken = list(consumers_that_lose_a_column(request, seen, generations))
+    """Where views are not bound, `apply` tries each after the change, if it can undo that.
+
+    It also looks at what is built on a consumer's view, since the view itself gives way.
+    """
+    broken = []
     for change in changes:
         if dialect.binds_views and change.action in (Action.DROP, Action.RECREATE):
-            for reader in seen.dependents.get(change.place, ()):
-                if not is_ours(reader.place, request, seen):
-                    broken.append((title_of(reader, marked_product(reader.comment, READ_BY)), change.place))
+            for reader in readers_of(change.place, request, seen):
+                broken.append(in_the_way_of(reader, change.place, request))
         if not dialect.has_transactions:
-            broken += [(reader.title, change.place) for reader in stale_readers(change, seen)]
-    action = "rollback" if request.mode == Mode.ROLLBACK else "publish"
+            broken += [in_the_way_of(reader, change.place, request) for reader in stale_readers(change, seen)]
+    return list(dict.fromkeys(broken))
+
+
+def readers_of(place: Place, request: Request, seen: Observation) -> list[Dependent]:
+    """The views on one of the product's that dpb did not make."""
     return [
-        f"{title} reads {place}, which this {action} must drop or change the columns of. {CHANGE_IT_FIRST}"
-        for title, place in dict.fromkeys(broken)
+        reader
+        for reader in seen.dependents.get(place, ())
+        if not is_ours(reader.place, request, seen) and not reader.comment.startswith(READ_BY)
     ]
+
+
+def in_the_way_of(reader: Dependent, place: Place, request: Request) -> str:
+    action = "rollback" if request.mode == Mode.ROLLBACK else "publish"
+    return (
+        f"{reader.title} reads {place}, which this {action} must drop or change the columns of. "
+        f"{ways_round(request)}"
+    )
+
+
+def ways_round(request: Request) -> str:
+    """Of a reader's view that a change would break."""
+    if request.mode == Mode.ROLLBACK:
+        return "Change or drop it first, or mend the cause and run the product in place of a rollback."
+    return (
+        "Change or drop it first, or leave this port as it is and publish the change as a new one. "
+        "A table or column that was only renamed can keep its name in the port, with `as`."
+    )
 
 
 def stale_readers(change: ViewChange, seen: Observation) -> Iterator[Dependent]:
@@ -187,30 +207,3 @@ def stale_readers(change: ViewChange, seen: Observation) -> Iterator[Dependent]:
         is_dpbs = reader.comment.startswith((PUBLISHED_BY, READ_BY))
         if not is_dpbs and (not change.wanted or reader.columns & {"*", *lost}):
             yield reader
-
-
-def title_of(reader: Dependent, product: str | None) -> str:
-    return f"{reader.title} of the product {product}" if product else reader.title
-
-
-def consumers_that_lose_a_column(
-    request: Request, seen: Observation, generations: Sequence[Generation]
-) -> Iterator[tuple[str, Place]]:
-    """A consumer's dbt view holds its own generation, but could not be built again on the new one."""
-    if not request.mode.moves_ports or not seen.current:
-        return
-    before = {
-        view.place: {column.name.lower() for column in view.view_columns} for view in seen.current.views
-    }
-    after = {
-        view.place: {column.name.lower() for column in view.view_columns} for view in generations[0].views
-    }
-    for generation in seen.generations:
-        for view in generation.views:
-            lost = before.get(view.place, set()) - after.get(view.place, set())
-            for place in generation_views(request.home, generation, view):
-                for input_view in seen.dependents.get(place, ()):
-                    product = marked_product(input_view.comment, READ_BY)
-                    for reader in seen.dependents.get(input_view.place, ()):
-                        if reader.columns & lost:
-                            yield title_of(reader, product), view.place

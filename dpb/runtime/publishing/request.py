@@ -31,6 +31,7 @@ class Request:
     pii: Mapping[str, Collection[str]]  # for each of its tables, the names that were PII at generation
     pii_origins: Mapping[str, Mapping[str, list[str]]] = field(default_factory=dict)  # by table and column
     pii_classes: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    prefix: str = ""
     keep: int = 1  # earlier generations
     own_role: str | None = None  # which reads the product's inputs
     keeps_unchanged: bool = False  # a table that was not built again is not copied again

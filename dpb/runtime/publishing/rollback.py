@@ -8,13 +8,14 @@ from ..lineage.new_marks import holds, newly_pii
 from ..pii.marks import folded
 from ..product import Port, View
 from ..records.lineage import ANY_COLUMN
-from ..records.tables import Copy, CopyColumn, Generation, PublishedView
+from ..records.tables import Build, Copy, CopyColumn, Generation, PublishedView, ViewColumn
 from ..reporting import TaskError, listed
 from ..warehouses.catalog import Column, Kind, Place, Relation
 from ..warehouses.dialect import Dialect
-from .generations import declared_view, picked_columns, with_todays_masks
+from .generations import declared_view, in_readers_order, picked_columns, with_todays_masks
 from .masks import pii_names
 from .observe import BuiltTable, Observation
+from .refusals import readers_of, ways_round
 from .request import Request
 
 
@@ -110,28 +111,82 @@ class RollbackPlanner:
             self.warnings.append(f"{place} is live: it has no generations, so it is left as it is")
             return published if place in self.seen.relations else None
 
-        copy = self.copies.get(declared["table"])
+        as_then = self.in_old_names(place, declared)
+        copy = self.copies.get(as_then["table"])
         columns = [Column(column.name, column.type) for column in copy.columns] if copy else []
-        if not copy or copy.table not in self.seen.builds or not picked_columns(declared, columns):
+        if not copy or not picked_columns(as_then, columns):
             if published:
                 self.warnings.append(
                     f"{place} is gone until the next publish: generation {self.old.number} lacks it"
                 )
             return None
-
-        view = self.restored_view(port, declared | {"commit": "copy"}, copy, columns)
+        build = self.seen.builds.get(declared["table"]) or Build(copy.table, self.request.run_id)
+        view = self.restored_view(port, as_then | {"commit": "copy"}, build, copy, columns)
+        if copy.table != declared["table"]:
+            view = replace(view, stands_in_for=declared["table"])
+        if published:
+            view = self.with_room_for_readers(view, published)
         self.refusals += self.reasons_against(view)
         self.warnings += self.differences(view, published)
         return view
 
-    def restored_view(self, port: Port, declared: View, copy: Copy, columns: list[Column]) -> PublishedView:
+    def in_old_names(self, place: Place, declared: View) -> View:
+        """A table or column that the old generation lacks may be one that its view had by another name."""
+        old = next((view for view in self.old.views if view.place == place and not view.is_live), None)
+        if not old:
+            return declared
+        table = declared["table"] if declared["table"] in self.copies else old.table_name
+        if table != old.table_name:
+            return declared
+        sources = {folded(column.name): column.source for column in old.view_columns if column.source}
+        if "columns" not in declared:
+            if table == declared["table"]:
+                return declared
+            by_name = {column.name: column.source for column in old.view_columns}
+            picks = [{"name": by_name[name], "as": name} for name in old.built_order]
+            return declared | {"table": table, "columns": picks}
+        # Of another table, only what the view showed: the YAML says nothing of its other columns.
+        copied = self.copies[table].columns if table == declared["table"] else []
+        present = {folded(column.name) for column in copied}
+        picks = []
+        for pick in declared["columns"]:
+            name = pick.get("as", pick["name"])
+            if folded(pick["name"]) in present:
+                picks.append(pick)
+            elif folded(name) in sources:
+                picks.append({"name": sources[folded(name)], "as": name})
+        return declared | {"table": table, "columns": picks}
+
+    def with_room_for_readers(self, view: PublishedView, published: PublishedView) -> PublishedView:
+        """A newer column stays, as NULL, under someone's view. A view that uses it would get wrong rows."""
+        names = {folded(column.name) for column in view.view_columns}
+        newer = [column for column in published.view_columns if folded(column.name) not in names]
+        readers = readers_of(view.place, self.request, self.seen)
+        if not newer or not readers:
+            return view
+        had_values = {column.name.lower() for column in newer if column.source}
+        for reader in readers:
+            if used := sorted(reader.columns & had_values):
+                self.refusals.append(
+                    f"{reader.title} reads {listed(used)} of {view.place}, which generation "
+                    f"{self.old.number} lacks. {ways_round(self.request)}"
+                )
+        nulls = [ViewColumn(column.name, "", column.type, False, column.description) for column in newer]
+        columns = in_readers_order([*view.view_columns, *nulls], self.seen.columns.get(view.place, []))
+        return replace(view, view_columns=columns)
+
+    def restored_view(
+        self, port: Port, declared: View, latest: Build, copy: Copy, columns: list[Column]
+    ) -> PublishedView:
         """As a publish would declare it, had the copy just been built."""
         table = copy.table
         earlier = [view for view in self.old.views if view.table_name == table]
+        shown = [column for view in earlier for column in view.view_columns]
         build = replace(
-            self.seen.builds[table],
+            latest,
             build_id=copy.build_id,
             pii_columns=[folded(column.name) for column in copy.columns if column.is_pii],
+            null_columns=[folded(column.source) for column in shown if column.is_null],
             pii_origins={folded(column.name): column.origins for column in copy.columns if column.pii_class},
             warnings={"": list(dict.fromkeys(warning for view in earlier for warning in view.warnings))},
         )
@@ -159,7 +214,10 @@ class RollbackPlanner:
     def reasons_against(self, view: PublishedView) -> Iterator[str]:
         number = self.old.number
         if (number, view.table_name) in self.seen.lost_copies:
-            yield f"the copy of {view.table_name} in generation {number} was dropped or emptied"
+            yield (
+                f"the copy of {view.table_name} in generation {number} was dropped or emptied, "
+                "or has lost a column"
+            )
         if view.has_row_security and view.row_filter is None:
             yield f"{view.table_name} had row-level security in generation {number}; give {view.place} `rows`"
 
@@ -168,6 +226,8 @@ class RollbackPlanner:
         after = {column.name: column for column in view.view_columns}
         if lost := [name for name in before if name not in after]:
             yield f"{view.place} is without {listed(lost)} until the next publish"
+        if nulls := [name for name in after if not after[name].source]:
+            yield f"{view.place} has NULL in {listed(nulls)} until the next publish"
         masked = [
             name for name in after if after[name].is_masked and name in before and not before[name].is_masked
         ]

@@ -7,20 +7,21 @@
 A subquery's alias starts with `dpb_`: on BigQuery, a column of the same name would stand for its whole row.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import partial
 
 from ..digests import digest_of
 from ..records.tables import Copy, Generation, PublishedView, ViewColumn
 from ..warehouses.catalog import Column, Kind, Place
 from ..warehouses.dialect import Dialect
-from ..warehouses.masks import MaskSql
+from ..warehouses.masks import MaskSql, null_of
 from ..warehouses.stepwise.dialect import POINTER, ROWS_VIEW
 from .comments import column_comment, marked_product, view_comment
-from .generations import generation_views
 from .masks import mask_of, policy_of
 from .observe import Observation
+from .ownership import generation_views
 from .request import Request
 from .row_filters import conditions_of, copied_table, live_table
 
@@ -78,11 +79,21 @@ def masked_query(view: PublishedView, columns: Sequence[ViewColumn], rows: str, 
     return sql.dialect.select(items, rows)
 
 
+def values_of(
+    columns: Sequence[ViewColumn], value_of: Callable[[str], str], dialect: Dialect
+) -> dict[str, str]:
+    """By the view's names. `value_of` takes the table's."""
+    return {
+        column.name: value_of(column.source) if column.source else null_of(column.type, dialect)
+        for column in columns
+    }
+
+
 def filtered_rows(view: PublishedView, table: str, sql: MaskSql) -> str:
     """The rows of `table` that the reader may see, under the view's names for its columns."""
     dialect = sql.dialect
     is_allowed = sql.allowed_rows(view.row_filter or {})
-    items = {column.name: dialect.quoted(view.table_name, column.source) for column in view.view_columns}
+    items = values_of(view.view_columns, partial(dialect.quoted, view.table_name), dialect)
     if not dialect.has_barrier_views:
         # A reader's condition may then meet a hidden row, but none of its values.
         items = {name: f"case when {is_allowed} then {value} end" for name, value in items.items()}
@@ -97,9 +108,7 @@ def filtered_copy(view: PublishedView, copy: Copy, rows: str, sql: MaskSql) -> s
 
 def copy_query(columns: Sequence[ViewColumn], copy: Copy, rows: str, dialect: Dialect) -> str:
     copied = {column.name: column for column in copy.columns}
-    return dialect.select(
-        {column.name: dialect.copied_value(copied[column.source]) for column in columns}, rows
-    )
+    return dialect.select(values_of(columns, lambda name: dialect.copied_value(copied[name]), dialect), rows)
 
 
 def wanted_views(
@@ -167,7 +176,7 @@ def port_view(
         table=view.table_name,
         query=masked_query(view, view.view_columns, port_rows(view, generation, seen, sql), sql),
         columns=view.view_columns,
-        comment=view_comment(request.mark, named_generation, view, dialect.max_comment_length),
+        comment=view_comment(request.mark, named_generation, view, dialect),
         column_comments={
             column.name: column_comment(column, dialect.max_column_comment_length)
             for column in view.view_columns
@@ -178,11 +187,18 @@ def port_view(
     )
 
 
+def masked_for_all(view: PublishedView) -> PublishedView:
+    """A consumer that reads masked must get the same rows, whichever role it connects as."""
+    masks = {name: replace(mask, readers=[]) for name, mask in view.masks.items()}
+    return replace(view, pii_readers=[], masks=masks)
+
+
 def consumers_views(
     view: PublishedView, generation: Generation, request: Request, dialect: Dialect
 ) -> Iterator[WantedView]:
     by_name = {column.name: column for column in view.view_columns}
     columns = [by_name[name] for name in view.built_order]
+    for_all = masked_for_all(view)
     for place, is_masked in generation_views(request.home, generation, view).items():
         copy = generation.copies[view.table_name]
         rows = dialect.copy_rows(request.home, copy)
@@ -193,15 +209,16 @@ def consumers_views(
         sql = MaskSql(dialect, request.home)
         is_filtered = view.row_filter is not None
         rows = filtered_copy(view, copy, rows, sql) if is_filtered else f"({query}) as dpb_copied"
-        query = masked_query(view, columns, rows, sql)
-        masks = masks_digest(view)
+        query = masked_query(for_all, columns, rows, sql)
+        masks = masks_digest(for_all)
         yield WantedView(
             place, view.table_name, query, columns, request.mark, masks=masks, is_filtered=is_filtered
         )
 
 
 def is_ours(place: Place, request: Request, seen: Observation) -> bool:
-    return place in seen.relations and marked_product(seen.relations[place].comment) == request.product
+    is_marked = place in seen.relations and marked_product(seen.relations[place].comment) == request.product
+    return is_marked or place in seen.unmarked
 
 
 def view_changes(

@@ -148,6 +148,7 @@ def label_records(session: Session, run: Run, dbt_tables: Mapping[str, str]) -> 
             )
         if label != old:
             records.label.replace([label])
+        if label != old or not records.builds.present_comment():
             # For the instances of other roles, which can read a comment but not the table.
             notice = json.dumps({key: getattr(label, key) for key in LABEL_KEYS})
             records.builds.comment(notice)

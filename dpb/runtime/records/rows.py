@@ -125,6 +125,9 @@ class RecordTable(Generic[Row]):
             if name not in present
         )
 
+    def present_comment(self) -> str:
+        return self.session.catalog.relations([self.place])[self.place].comment
+
     def comment(self, text: str) -> None:
         self.session.execute(self.dialect.comment(Kind.TABLE, self.place, text))
 

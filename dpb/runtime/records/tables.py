@@ -51,6 +51,7 @@ class Build:
     pii_columns: list[str] = field(default_factory=list)  # masked, if the table has them
     lingering_pii: list[str] = field(default_factory=list)  # those of them that only earlier builds fed
     pii_origins: dict[str, list[str]] = field(default_factory=dict)  # where their values came from
+    null_columns: list[str] = field(default_factory=list)  # they pass on what an input's mask made NULL
     marked_columns: list[str] = field(default_factory=list)  # its own marks, which it must have
     dbt_marks: dict[str, bool] = field(default_factory=dict)
     lineage: Lineage | None = None
@@ -114,12 +115,13 @@ class Copy:
 @dataclass(frozen=True)
 class ViewColumn:
     name: str
-    source: str  # the table's column
+    source: str  # the table's column; empty if these rows lack it, and it stays for a reader's view
     type: ColumnType
     is_masked: bool
     description: str = ""
     pii_class: str | None = None  # with none, a masked column is NULL
     origins: list[str] = field(default_factory=list)  # of its PII, each as `table.column`
+    is_null: bool = False  # it passes on what an input's mask made NULL
 
 
 @dataclass(frozen=True)
@@ -136,6 +138,7 @@ class PublishedView:
     masks: dict[str, Mask] = field(default_factory=dict)  # by class
     row_filter: dict[str, list[str]] | None = None  # role -> the conditions that its rows all meet
     has_row_security: bool = False  # its table had, so it is never without a filter
+    stands_in_for: str = ""  # the table that the YAML names, if a rollback shows another in its place
     is_live: bool = False
     has_consumers: bool = False
     has_pii_consumers: bool = False
@@ -191,6 +194,7 @@ class InputRead:
     generation: int | None = None  # if that is held for the run; otherwise it reads the port itself
     masked: list[str] = field(default_factory=list)
     origins: dict[str, str] = field(default_factory=dict)  # column with a class -> a digest of its origins
+    nulls: list[str] = field(default_factory=list)  # the columns that a mask turns into NULL for it
     is_released: bool = False
     taken_at: datetime = field(default_factory=now)
 

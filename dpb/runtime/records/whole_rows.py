@@ -82,7 +82,7 @@ class WholeRecordTable(RecordTable[Row]):
     def present_comment(self) -> str:
         memory = self.session.memory(self.place.schema)
         if (self.place, "comment") not in memory:
-            memory[self.place, "comment"] = self.session.catalog.relations([self.place])[self.place].comment
+            memory[self.place, "comment"] = super().present_comment()
         return str(memory[self.place, "comment"])
 
     def write(self, rows: list[Stored], comment: str) -> None:

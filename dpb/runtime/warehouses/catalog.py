@@ -23,6 +23,7 @@ class Place(NamedTuple):
 class Kind(StrEnum):
     TABLE = "table"
     VIEW = "view"
+    SCHEMA = "schema"
     OTHER = "relation"  # such as a sequence, or a materialized view
 
 
@@ -138,6 +139,10 @@ class Catalog(ABC):
     @abstractmethod
     def named(self, name: str) -> dict[Place, Relation]:
         """The tables of this name, in any schema."""
+
+    @abstractmethod
+    def in_schema(self, schema: str) -> dict[Place, Relation]:
+        """All of its tables and views."""
 
     @abstractmethod
     def columns(self, places: Collection[Place]) -> dict[Place, list[Column]]: ...

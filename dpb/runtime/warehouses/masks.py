@@ -66,6 +66,17 @@ def misfit(mask: Mask, column_type: ColumnType, warehouse: str) -> str | None:
     return None
 
 
+def only_if(condition: str, value: str, column_type: ColumnType, dialect: Dialect) -> str:
+    """The value, or else a NULL of its type."""
+    macro = "mask_of_domain" if column_type.base else "mask"
+    return dialect.macro(macro, column=value, type=column_type.name, is_trusted=condition)
+
+
+def null_of(column_type: ColumnType, dialect: Dialect) -> str:
+    collation = f" collate {column_type.collation}" if column_type.collation else ""
+    return only_if("false", f"cast(null as {column_type.name}){collation}", column_type, dialect)
+
+
 class MaskSql:
     def __init__(self, dialect: Dialect, home: str) -> None:
         self.dialect = dialect
@@ -73,16 +84,17 @@ class MaskSql:
 
     def masked(self, column: str, column_type: ColumnType, mask: Mask, pii_readers: Sequence[str]) -> str:
         """The value for trusted readers, and for others what the mask shows: NULL, if it does not fit."""
-        suffix = "_of_domain" if column_type.base else ""
-        arguments = {
-            "column": self.dialect.quoted(column),
-            "type": column_type.name,
-            "is_trusted": self.dialect.has_role(sorted({*pii_readers, *mask.readers})),
-        }
+        value = self.dialect.quoted(column)
+        is_trusted = self.dialect.has_role(sorted({*pii_readers, *mask.readers}))
         if mask.show == "null" or misfit(mask, column_type, self.dialect.name):
-            return self.dialect.macro(f"mask{suffix}", **arguments)
-        shown = self.shown(self.dialect.quoted(column), column_type, mask)
-        return self.dialect.macro(f"partial_mask{suffix}", shown=shown, **arguments)
+            return only_if(is_trusted, value, column_type, self.dialect)
+        return self.dialect.macro(
+            "partial_mask_of_domain" if column_type.base else "partial_mask",
+            column=value,
+            type=column_type.name,
+            is_trusted=is_trusted,
+            shown=self.shown(value, column_type, mask),
+        )
 
     def shown(self, value: str, column_type: ColumnType, mask: Mask) -> str:
         key_table = self.dialect.relation_in_view(Place(self.home, HASH_KEY_TABLE))

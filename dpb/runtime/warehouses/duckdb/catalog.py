@@ -68,6 +68,10 @@ class DuckDBCatalog(Catalog):
     def named(self, name: str) -> dict[Place, Relation]:
         return self.relations_where(f"name = {sql_text(name)}")
 
+    def in_schema(self, schema: str) -> dict[Place, Relation]:
+        found = self.relations_where(in_schemas([Place(schema)]))
+        return {Place(schema, place.name): relation for place, relation in found.items()}
+
     def columns(self, places: Collection[Place]) -> dict[Place, list[Column]]:
         if not places:
             return {}

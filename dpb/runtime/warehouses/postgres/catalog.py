@@ -191,6 +191,9 @@ class PostgresCatalog(Catalog):
     def named(self, name: str) -> dict[Place, Relation]:
         return self.relations_where(f"relname = {sql_text(name)}")
 
+    def in_schema(self, schema: str) -> dict[Place, Relation]:
+        return self.relations_where(f"nspname = {sql_text(schema)} and relkind in ('r', 'p', 'v')")
+
     def columns(self, places: Collection[Place]) -> dict[Place, list[Column]]:
         rows = self.rows(COLUMNS.format(condition=at(places))) if places else []
         chains = self.type_chains({row[-1] for row in rows if row[-1] >= FIRST_USER_OID})

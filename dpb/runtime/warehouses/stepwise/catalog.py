@@ -99,6 +99,11 @@ class ListedCatalog(Catalog):
     def named(self, name: str) -> dict[Place, Relation]:
         return self.relations_of(self.comments_where(self.among("table_name", [name])))
 
+    def in_schema(self, schema: str) -> dict[Place, Relation]:
+        return self.relations_of(
+            {Place(schema, name): text for name, text in self.comments_in(schema).items()}
+        )
+
     def columns(self, places: Collection[Place]) -> dict[Place, list[Column]]:
         if not places:
             return {}
