@@ -15,13 +15,13 @@ from dpb.cli.options import directory, in_project, show, with_json, with_manifes
 @in_project
 @with_json
 def status(names: tuple[str, ...], as_json: bool) -> None:
-    """Show each port's last publish, rows, warnings and failures. Exit 1 if one is late."""
+    """Show each port's last publish, rows, warnings and failures. Exit 1 if one needs help."""
     from dpb.cli.status import port_statuses
     from dpb.report.status import status_text
 
     ports = port_statuses(workspace(), names)
     show(ports, None if as_json else status_text)
-    sys.exit(any(port["state"] in ("late", "unknown") for port in ports))
+    sys.exit(any(port["state"] not in ("ok", "never published") for port in ports))
 
 
 @click.command()

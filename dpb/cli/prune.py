@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import click
 
@@ -13,6 +12,7 @@ from dpb.errors import failure
 from dpb.plan.names import dpb_schema
 from dpb.report.orphans import Orphan, find_orphans
 from dpb.runtime.publishing.dependents import views_downstream
+from dpb.runtime.publishing.ownership import strike_ports
 from dpb.runtime.records.tables import Records
 from dpb.runtime.reporting import TaskError
 from dpb.runtime.warehouses.base import Session, Warehouse, named_errors
@@ -59,7 +59,8 @@ def prune_warehouse(workspace: Workspace, is_confirmed: bool, everything: bool, 
 
 def report(orphan: Orphan, is_confirmed: bool, error: str | None, as_json: bool) -> dict[str, object]:
     """Lists it, and returns what `--json` says of it."""
-    objects = [f"{found.kind} {found.place}" for group in (orphan.inputs, *orphan.groups) for found in group]
+    relations = (found for group in (orphan.inputs, *orphan.groups) for found in group)
+    objects = list(dict.fromkeys(f"{found.kind} {found.place}" for found in relations))
     if not as_json:
         click.echo("\n  ".join([f"{orphan.product}: {orphan.reason}", *objects]))
     if error:
@@ -102,31 +103,20 @@ def drop_orphan(warehouse: Warehouse, orphan: Orphan) -> None:
 
 
 def drop_group(session: Session, group: Sequence[Relation], records: Records, ports: list[str]) -> None:
-    """All of it or none, and never with a cascade."""
+    """All of it or none, and nothing else."""
     places = [relation.place for relation in group]
     readers = [view.place for view in views_downstream(session.catalog, places)]
     working = [view for view in readers if session.dialect.binds_views or session.is_readable(view)]
     with session.transaction():
         if working and (session.dialect.binds_views or not session.dialect.has_transactions):
             raise TaskError(f"the view {working[0]} depends on it")
-        statements = [session.dialect.drop(relation.kind, relation.place) for relation in group]
-        session.change(statements, places, LOCK_WAIT_SECONDS)
+        owned = [relation for relation in group if relation.is_owned]
+        statements = [session.dialect.drop(relation.kind, relation.place) for relation in owned]
+        if len(owned) < len(group):  # views that dbt made under another role, on an input of this one's
+            statements = [f"{statement} cascade" for statement in statements]
+        session.change(statements, [relation.place for relation in owned], LOCK_WAIT_SECONDS)
         for view in working:
             if not session.is_readable(view):
                 raise TaskError(f"the view {view} depends on it")
         if ports:
             strike_ports(records, ports)
-
-
-def strike_ports(records: Records, ports: list[str]) -> None:
-    records.views.delete(port=ports)
-    if not records.session.catalog.relations([records.generations.place]):  # as in format 1
-        return
-    generations = []
-    for generation in records.generations.read():
-        views = [view for view in generation.views if view.port not in ports]
-        shown = {view.table_name for view in views}
-        copies = {table: copy for table, copy in generation.copies.items() if table in shown}
-        if views or generation.is_current:
-            generations.append(replace(generation, views=views, copies=copies))
-    records.generations.replace(generations)

@@ -29,8 +29,9 @@ from dpb.runtime.inputs.views import release_inputs
 from dpb.runtime.options import Options
 from dpb.runtime.orchestrators.local import LocalLog
 from dpb.runtime.product import DbtSpec
-from dpb.runtime.publishing.publisher import publish, request_for, withdraw_ports
+from dpb.runtime.publishing.publisher import publish, request_for
 from dpb.runtime.publishing.request import Mode
+from dpb.runtime.publishing.take_over import settle_ports
 from dpb.runtime.records.builds import read_builds, start_builds
 from dpb.runtime.records.opening import open_records
 from dpb.runtime.reporting import TaskError, listed
@@ -116,8 +117,7 @@ class Publisher:
                 named_errors(run.connection, "the run"),
                 run.warehouse.whole_run(run.product["dpb_schema"]),
             ):
-                if not product.ports:
-                    withdraw_ports(run)
+                settle_ports(run)
                 self.record(product, run)
                 self.unpassed.remove(product.name)
                 if is_wanted and product.ports:

@@ -39,8 +39,9 @@ def database_statuses(
     workspace: Workspace, product: ProductSpec, ports: Sequence[WatchedPort]
 ) -> list[PortStatus]:
     """Of ports that are in the same database as the product."""
+    products = {workspace.project.instance.prefix + name for name in workspace.project.products}
     try:
         with reading(workspace, product) as session:
-            return read_statuses(session, ports) if session else list(map(unpublished, ports))
+            return read_statuses(session, ports, products) if session else list(map(unpublished, ports))
     except TaskError as error:
         return [unknown(port, first_line(error)) for port in ports]

@@ -1,6 +1,7 @@
 """What dpb made in the warehouse for ports, products and instances that are gone.
 
-Only what is on record as dpb's is listed: what bears a product's mark, and what a build function made.
+Only what is on record as dpb's is listed: what bears a product's mark, what a build function made, and the
+dbt views that read an input which goes.
 """
 
 import subprocess
@@ -11,8 +12,15 @@ from typing import NamedTuple
 from dpb.plan.model import Plan, ProductPlan
 from dpb.plan.names import dpb_schema, private_schema
 from dpb.runtime.digests import digest_of
-from dpb.runtime.publishing.comments import READ_BY
-from dpb.runtime.publishing.ownership import generation_views, own_relations
+from dpb.runtime.publishing.comments import READ_BY, marked_product
+from dpb.runtime.publishing.dependents import views_downstream
+from dpb.runtime.publishing.observe import read_generations
+from dpb.runtime.publishing.ownership import (
+    generation_views,
+    own_relations,
+    recorded_views,
+    unmarked_relations,
+)
 from dpb.runtime.records.opening import all_labels, read_label, reading_records
 from dpb.runtime.records.tables import Label, Records
 from dpb.runtime.warehouses.base import Session
@@ -33,7 +41,9 @@ def find_orphans(session: Session, plan: Plan, everything: bool) -> list[Orphan]
     prefix = plan.project.instance.prefix
     current = {} if everything else {prefix + name: product for name, product in plan.products.items()}
     found = [
-        orphan for name, product in current.items() if (orphan := gone_ports(session, name, product, prefix))
+        orphan
+        for name, product in current.items()
+        if (orphan := gone_ports(session, name, product, prefix) or gone_models(session, plan, name, product))
     ]
     for place, builds in sorted(session.catalog.named("_dpb_builds").items()):
         if builds.is_owned and (label := read_label(session, builds)):
@@ -66,6 +76,51 @@ def gone_ports(session: Session, name: str, product: ProductPlan, prefix: str) -
     return Orphan(name, f"it no longer has {', '.join(ports)}", [], [in_order(gone, home)], ports, ports)
 
 
+def gone_models(session: Session, plan: Plan, name: str, product: ProductPlan) -> Orphan | None:
+    """dbt leaves the view of a model that was renamed or removed, and that view goes on holding its input."""
+    views = (view for read in product.inputs.values() for view in read.port.views)
+    in_use = {
+        str(alias).lower()
+        for view in views
+        for alias in (view.name, view.table.node and view.table.node.alias)
+    }
+    inputs = [
+        relation
+        for place, relation in own_relations(session.catalog, name, READ_BY).items()
+        if relation.is_owned and place.name.lower() not in in_use and not place.name.startswith("_input_")
+    ]
+    held = [view for view in inputs if is_held_by_gone_models(session, plan, name, view)]
+    if not held:
+        return None
+    reason = "dbt views that it no longer builds hold an old input"
+    return Orphan(name, reason, with_own_views(session, plan, name, held), [], [], [])
+
+
+def is_held_by_gone_models(session: Session, plan: Plan, product: str, input_view: Relation) -> bool:
+    views = {view.place for view in views_downstream(session.catalog, [input_view.place])}
+    return bool(views) and views <= gone_dbt_views(session, plan, product)
+
+
+def gone_dbt_views(session: Session, plan: Plan, product: str) -> set[Place]:
+    """The views that dbt built for the product, and that no product builds now."""
+    with reading_records(session, dpb_schema(product)) as records:
+        builds = records.builds.read(materialized="view") if records else []
+    tables = (table for other in plan.products.values() for table in other.tables.values())
+    living = {f"{table.node.schema}.{table.node.alias}".lower() for table in tables if table.node}
+    return {build.place for build in builds if str(build.place).lower() not in living}
+
+
+def with_own_views(session: Session, plan: Plan, product: str, inputs: list[Relation]) -> list[Relation]:
+    """Its input views, after those of its views that read them. Without the inputs, those show nothing."""
+    readers = views_downstream(session.catalog, [view.place for view in inputs])
+    of_dbt = gone_dbt_views(session, plan, product) if readers else set()
+    places = [
+        view.place for view in readers if view.place in of_dbt or marked_product(view.comment) == product
+    ]
+    relations = session.catalog.relations(places)
+    return [*(relations[place] for place in places), *inputs]
+
+
 def why_gone(plan: Plan, label: Label, everything: bool) -> str | None:
     project = plan.project
     if label.project != (plan.manifest.project_name or None):  # another repo's
@@ -92,13 +147,25 @@ def was_committed(project: Project, product: str) -> bool:
 
 def whole_product(session: Session, plan: Plan, name: str, reason: str) -> Orphan:
     home = dpb_schema(name)
-    published = own_relations(session.catalog, name).values()
+    published = [*own_relations(session.catalog, name).values(), *lost_marks(session, home)]
     inputs = list(own_relations(session.catalog, name, READ_BY).values())
     records = session.catalog.relations([table.place for table in Records(session, home).tables()])
+    if not records[Place(home, "_dpb_builds")].comment:  # so its input views have lost theirs too
+        views = (view for view in session.catalog.in_schema(home).values() if view.kind == Kind.VIEW)
+        inputs += [view for view in views if not view.comment and view not in [*published, *records.values()]]
+    inputs = with_own_views(session, plan, name, inputs)
     groups = [in_order(published, home), *([table] for table in python_tables(session, plan, name))]
     groups.append(list(records.values()))  # last, so that a prune which is stopped can be repeated
     schemas = sorted({home, private_schema(name), *(relation.place.schema for relation in published)})
     return Orphan(name, reason, inputs, list(filter(None, groups)), schemas, [])
+
+
+def lost_marks(session: Session, home: str) -> list[Relation]:
+    with reading_records(session, home) as records:
+        generations = read_generations(records) if records else []
+        builds = {build.table_name: build for build in records.builds.read()} if records else {}
+    found = session.catalog.relations(recorded_views(home, generations))
+    return list(unmarked_relations(session.catalog, home, generations, builds, found).values())
 
 
 def python_tables(session: Session, plan: Plan, product: str) -> list[Relation]:

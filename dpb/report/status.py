@@ -1,12 +1,15 @@
 """How each port stands. The queries use only columns that every format of the records has."""
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import NamedTuple, NotRequired, TypedDict
 
 from dpb.report.columns import aligned
 from dpb.report.history import RUNS, RunFacts, read_runs
+from dpb.runtime.publishing.comments import READ_BY, marked_product
+from dpb.runtime.publishing.ownership import generation_views, views_of_other_products
+from dpb.runtime.records.opening import reading_records
 from dpb.runtime.reporting import counted, first_line, listed
 from dpb.runtime.warehouses.base import Session
 from dpb.runtime.warehouses.catalog import Place
@@ -23,6 +26,13 @@ class WatchedPort(NamedTuple):
     freshness: Duration | None
 
 
+class Hold(TypedDict):
+    """A generation that something other than the instance's products keeps from being dropped."""
+
+    product: str
+    generation: int
+
+
 class PortStatus(TypedDict):
     port: str
     product: str
@@ -32,11 +42,13 @@ class PortStatus(TypedDict):
     freshness: str | None
     rows: int | None
     views: dict[str, int | None]
+    missing_views: list[str]  # on record, and no longer in the warehouse
+    held_by: list[Hold]
     warnings: list[str]
     unpassed_tables: list[str]
     failures: list[str]  # of the product's last run
     last_run: RunFacts | None
-    error: NotRequired[str]  # why the state is unknown
+    error: NotRequired[str]  # why the state is unknown, or who else publishes the port
 
 
 class ViewRow(NamedTuple):
@@ -57,6 +69,8 @@ def unpublished(port: WatchedPort) -> PortStatus:
         freshness=str(port.freshness) if port.freshness else None,
         rows=None,
         views={},
+        missing_views=[],
+        held_by=[],
         warnings=[],
         unpassed_tables=[],
         failures=[],
@@ -68,8 +82,10 @@ def unknown(port: WatchedPort, error: str) -> PortStatus:
     return unpublished(port) | {"state": "unknown", "error": error}
 
 
-def read_statuses(session: Session, ports: Sequence[WatchedPort]) -> list[PortStatus]:
-    """The catalog is slow, so it is asked twice in all, and not for each port."""
+def read_statuses(
+    session: Session, ports: Sequence[WatchedPort], products: Collection[str]
+) -> list[PortStatus]:
+    """`products` are all of the instance's. The catalog is slow, so it is not asked for each port."""
     records = session.catalog.relations(
         [Place(port.home, table) for port in ports for table in (VIEWS, RUNS)]
     )
@@ -89,7 +105,61 @@ def read_statuses(session: Session, ports: Sequence[WatchedPort]) -> list[PortSt
     for port, rows in views.items():
         if present := [view for view in rows if Place(port.name, view.name) in existing]:
             add_views(statuses[port], port, present)
+        if missing := [view.name for view in rows if view not in present]:
+            statuses[port].update({"state": "broken", "missing_views": missing})
+    add_run_warnings(statuses.values())
+    add_other_publishers(session, {port: statuses[port] for port in ports if not views.get(port)})
+    add_holds(session, {port: statuses[port] for port in ports if views.get(port)}, products)
     return list(statuses.values())
+
+
+def add_run_warnings(statuses: Collection[PortStatus]) -> None:
+    """A warning of the last run that is about no published table stands beside each of its ports."""
+    of_views = {(status["product"], warning) for status in statuses for warning in status["warnings"]}
+    for status in statuses:
+        of_run = status["last_run"]["warnings"] if status["last_run"] else []
+        status["warnings"] += [text for text in of_run if (status["product"], text) not in of_views]
+
+
+def add_other_publishers(session: Session, unpublished_ports: Mapping[WatchedPort, PortStatus]) -> None:
+    """As a product's old name is, until the new one takes the port over."""
+    existing = session.catalog.schemas([port.name for port in unpublished_ports]) if unpublished_ports else {}
+    for port, status in unpublished_ports.items():
+        ports = [port.name] if port.name in existing and "error" not in status else []
+        for view in views_of_other_products(session.catalog, ports, port.home.removesuffix("_dpb")).values():
+            status["state"] = "not taken over"
+            status["error"] = (
+                f"it is published by the data product {marked_product(view.comment)}. If that was renamed, "
+                f"or the port has moved, run dpb run {port.product} --take-over"
+            )
+
+
+def add_holds(
+    session: Session, statuses: Mapping[WatchedPort, PortStatus], products: Collection[str]
+) -> None:
+    inputs = session.catalog.commented(READ_BY).values() if statuses else ()
+    if all(marked_product(view.comment, READ_BY) in products for view in inputs):
+        return
+    held: dict[Place, tuple[str, int]] = {}
+    for home in {port.home for port in statuses}:
+        with reading_records(session, home) as records:
+            for generation in records.generations.read() if records else ():
+                for view in generation.views:
+                    held |= dict.fromkeys(
+                        generation_views(home, generation, view), (view.port, generation.number)
+                    )
+    holds = {
+        (*held[place], holder)
+        for place, views in session.catalog.dependents(held).items()
+        for view in views
+        if (holder := marked_product(view.comment, READ_BY)) and holder not in products
+    }
+    for port, status in statuses.items():
+        status["held_by"] = [
+            Hold(product=holder, generation=number)
+            for name, number, holder in sorted(holds)
+            if name == port.name
+        ]
 
 
 def add_last_run(status: PortStatus, session: Session, port: WatchedPort, records: Collection[Place]) -> None:
@@ -153,7 +223,7 @@ def status_text(ports: list[PortStatus]) -> list[str]:
 def when(port: PortStatus) -> str:
     if port["published_at"] and port["age_seconds"] is not None:
         return f"{port['published_at'][:16].replace('T', ' ')} UTC, {age_text(port['age_seconds'])}"
-    return "-" if "error" in port else "never"
+    return "-" if "error" in port or port["missing_views"] else "never"
 
 
 def notes(port: PortStatus) -> Iterator[str]:
@@ -163,6 +233,13 @@ def notes(port: PortStatus) -> Iterator[str]:
         yield f"{port['port']}: warning: {warning}"
     if "error" in port:
         yield f"{port['port']}: {port['error']}"
+    if port["missing_views"]:
+        yield f"{port['port']}: something has dropped {listed(port['missing_views'])}; run {product} again"
+    for hold in port["held_by"]:
+        yield (
+            f"{port['port']}: generation {hold['generation']} is held by {hold['product']}, which is no "
+            "product of this instance. If it is gone, dpb prune releases the generation."
+        )
     if run and run["failures"]:
         yield f"{product}: the last run failed: {'; '.join(run['failures'])}"
     if run and run["outcome"] == "rolled_back":

@@ -106,3 +106,109 @@ def test_a_model_and_a_column_keep_their_names_in_the_port_and_roll_back(either)
         assert either.seen_by("stranger", "p_v1.orders") == [(1, None)]
     either.dpb("run")
     assert either.rows("select * from board") == [(2, None)]
+
+
+HASHED = ", pii_readers: support, masks: {contact: {show: hash}}"
+HISTORY = "{{ config(materialized='incremental') }} select {{ var('n', 1) }} as id, %s as note, email from {{ source('raw', 'people') }}"
+SOURCES = "sources: [{name: raw, tables: [{name: people, columns: [{name: email, meta: {pii: true, pii_class: contact}}]}]}]"
+
+
+def outcomes(repo, product):
+    return [(run["outcome"], run["generation"]) for run in repo.dpb("history", product, "--json").json]
+
+
+def test_a_renamed_product_takes_its_ports_over_with_their_masks_and_history(either):
+    either.rows("create schema raw; create table raw.people as select 'ann@example.com' as email")
+    either.with_dbt(
+        {
+            "models/sources.yml": SOURCES,
+            "models/p/visits.sql": HISTORY % "email",
+            "models/c/report.sql": VIEW + "select count(id) as visits from {{ ref('visits') }}",
+            PRODUCT: port("visits", HASHED),
+            CONSUMER: "dbt: {select: report}\ninputs: [{port: p_v1, masked: true}]\noutputs: {c_v1: {tables: report}}",
+        }
+    ).dpb("run", "p")
+    either.write({"models/p/visits.sql": HISTORY % "'none'::text"}).dpb("run", "--vars", "{n: 2}")
+    either.rows("create view board as select * from p_v1.visits")
+    [(_, _, hashed)] = either.rows("select * from board where id = 1")
+
+    either.call("mv", "dataproducts/p", "dataproducts/q")
+    either.edit("dataproducts/q/dataproduct.yaml", "analyst", "stranger")
+    assert "published by the data product p" in either.dpb("run", "q", "--access-only", code=1).err
+    assert "dpb run q --take-over" in either.dpb("status", code=1).out
+
+    either.dpb("run", "q", "--access-only", "--take-over")
+    either.dpb("status")
+    assert either.rows("select * from board order by 1") == [(1, None, hashed), (2, None, hashed)]
+    if either.warehouse == "postgres":
+        assert either.seen_by("analyst", "p_v1.visits") is None
+        assert either.seen_by("support", "p_v1.visits")[0] == (1, "ann@example.com", "ann@example.com")
+    either.dpb("rollback", "q")
+    assert either.rows("select * from board") == [(1, None, hashed)]
+
+    either.dpb("run", "c")
+    either.dpb("prune", "--yes")
+    assert either.views("p_dpb") == []
+    either.dpb("run", "--vars", "{n: 3}")
+    assert either.rows("select * from board order by 1") == [(n, None, hashed) for n in (1, 2, 3)]
+    assert either.rows("select * from c_v1.report") == [(3,)]
+    published = [outcome for outcome in outcomes(either, "q") if outcome[0] != "failed"]
+    assert published == [("published", 3), ("rolled_back", 1), ("published", 2), ("published", 1)]
+
+
+def test_a_port_moves_to_a_product_that_has_others_and_back(either):
+    both = "outputs: {%s_v1: {tables: t}, moving: {tables: t, readers: analyst}}"
+    alone = "outputs: {%s_v1: {tables: t}}"
+    other = "dataproducts/q/dataproduct.yaml"
+    either.without_dbt({PRODUCT: both % "p", other: alone % "q"})
+    either.python_table("p", "t", "select 1 as id").python_table("q", "t", "select 2 as id").dpb("run")
+    either.rows("create view board as select * from moving.t")
+
+    either.write({PRODUCT: alone % "p", other: both % "q"})
+    assert "--take-over" in either.dpb("run", "q", code=1).err
+    either.dpb("run", "q", "--take-over", "--access-only")
+    assert either.rows("select * from board, p_v1.t, q_v1.t") == [(1, 1, 2)]
+    either.dpb("run")
+    assert either.rows("select * from board, p_v1.t, q_v1.t") == [(2, 1, 2)]
+
+    either.write({PRODUCT: both % "p", other: alone % "q"}).dpb("run", "p", "--take-over")
+    either.dpb("run", "q")
+    assert either.rows("select * from board, p_v1.t, q_v1.t") == [(1, 1, 2)]
+
+
+def test_a_consumer_that_has_left_is_shown_and_pruned(either):
+    with_consumer(either).dpb("run")
+    either.call("rm", "-r", "dataproducts/c", "models/c")
+    for _ in range(2):
+        either.dpb("run")
+    assert either.dpb("status", "--json").json[0]["held_by"] == [{"product": "c", "generation": 1}]
+    assert "generation 1 is held by c" in either.dpb("status").out
+
+    assert ".report" in either.dpb("prune").out
+    either.dpb("prune", "--yes")
+    either.dpb("run")
+    assert either.dpb("status", "--json").json[0]["held_by"] == []
+    assert either.rows("select number from p_dpb._dpb_generations order by 1") == [(3,), (4,)]
+    assert either.views("c_dpb") == []
+
+
+def test_the_view_of_a_consumers_renamed_model_is_pruned_once_it_holds_an_old_input(postgres):
+    with_consumer(postgres).dpb("run")
+    postgres.write({"models/p/orders.sql": "select 20 as total"})
+    postgres.call("mv", "models/c/report.sql", "models/c/summary.sql")
+    postgres.edit(CONSUMER, "report", "summary")
+    postgres.dpb("run")
+
+    assert "view analytics.report" in postgres.dpb("prune", "--yes").out
+    assert postgres.views("analytics") == ["orders", "summary"]
+    assert postgres.rows("select * from analytics.summary") == [(20,)]
+
+
+def test_status_counts_the_warnings_of_tables_that_no_port_shows(repo):
+    rule = "rules: [{row_count: 5, severity: warning}]"
+    repo.without_dbt({PRODUCT: "outputs: {p_v1: {tables: t}}"})
+    repo.python_table("p", "t", "select 1 as id", rule).python_table("p", "u", "select 1 as id", rule).dpb(
+        "run"
+    )
+    [status] = repo.dpb("status", "--json").json
+    assert len(status["warnings"]) == len(status["last_run"]["warnings"]) == 2

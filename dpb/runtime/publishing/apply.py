@@ -31,6 +31,10 @@ from .views import Action, WantedView, is_ours
 RESTRICT_WAIT_SECONDS = 3
 
 
+def lock_patience() -> float:
+    return seconds_from_environment("DPB_LOCK_WAIT", 20)
+
+
 class UnfinishedError(TaskError):
     """With no transactions, a publish stopped after the step that decides it."""
 
@@ -42,7 +46,7 @@ class Publication:
         self.seen = seen
         self.tests = tests
         self.run = run
-        self.patience = seconds_from_environment("DPB_LOCK_WAIT", 20)
+        self.patience = lock_patience()
         if request.mode == Mode.RESTRICT:
             self.patience = RESTRICT_WAIT_SECONDS
         self.copies: dict[str, Copy] = dict(plan.generations[0].copies) if plan.generations else {}
@@ -59,8 +63,7 @@ class Publication:
     def prepare(self, session: Session) -> None:
         session.execute_all(
             session.dialect.comment(self.seen.relations[place].kind, place, self.request.mark)
-            for place in sorted(self.seen.unmarked)
-            if place.schema == self.request.home  # a port's own comment comes with its view
+            for place in sorted(self.seen.unmarked.difference(view.place for view in self.plan.views))
         )
         if self.request.mode != Mode.PUBLISH:
             return

@@ -16,7 +16,7 @@ from ..warehouses.catalog import (
     Schema,
 )
 from ..warehouses.store import Shelf, Store
-from .ownership import own_relations, recorded_views, unmarked_relations
+from .ownership import own_relations, recorded_views, unmarked_relations, views_of_other_products
 from .request import Mode, Request
 from .row_filters import UnfitConditions, unfit_conditions
 
@@ -36,7 +36,7 @@ class Observation:
     built: Mapping[str, BuiltTable] = field(default_factory=dict)  # those that are there, if it is to publish
     built_columns: Mapping[Place, list[Column]] = field(default_factory=dict)  # of each build, passed or not
     generations: list[Generation] = field(default_factory=list)  # the current one, then the newest first
-    # What bears the product's mark, and whatever else has a name that the product wants.
+    # What bears the product's mark, whatever else has a name that it wants, and other products' in its ports.
     relations: Mapping[Place, Relation] = field(default_factory=dict)
     columns: Mapping[Place, list[Column]] = field(default_factory=dict)  # of the views among those
     dependents: Mapping[Place, list[Dependent]] = field(default_factory=dict)
@@ -69,7 +69,11 @@ def observe(session: Session, request: Request) -> Observation:
     wanted += [Place(request.home, view["copy"]) for _, view in request.views()]
     others = catalog.relations({*wanted, *recorded_views(request.home, generations)} - relations.keys())
     unmarked = unmarked_relations(catalog, request.home, generations, builds, others)
-    relations |= unmarked | {place: others[place] for place in wanted if place in others}
+    schemas = catalog.schemas([port["name"] for port in request.ports])
+    new_ports = schemas.keys() - {place.schema for place in relations} | request.taken_ports
+    foreign = views_of_other_products(catalog, sorted(new_ports), request.product)
+    unmarked |= {place: view for place, view in foreign.items() if place.schema in request.taken_ports}
+    relations |= foreign | unmarked | {place: others[place] for place in wanted if place in others}
     views = [place for place, relation in relations.items() if relation.kind == Kind.VIEW]
     tables = {*request.copied_tables(), *(table for generation in generations for table in generation.copies)}
 
@@ -88,7 +92,7 @@ def observe(session: Session, request: Request) -> Observation:
         dependents=catalog.dependents(relations),
         unmarked=frozenset(unmarked),
         made_views={Place(view.schema_name, view.name): view for view in records.made_views.read()},
-        schemas=catalog.schemas([port["name"] for port in request.ports]),
+        schemas=schemas,
         roles=frozenset(catalog.existing_roles(request.roles())),
         has_grants=catalog.has_grants,
         inherited_grants=catalog.inherited_grants(request.home)

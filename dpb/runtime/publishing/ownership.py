@@ -1,8 +1,9 @@
 """Which tables and views are a product's. A comment marks each; the records speak for one that lost it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from ..records.tables import Build, Generation, PublishedView
+from ..records.tables import Build, Generation, PublishedView, Records
 from ..warehouses.catalog import Catalog, Kind, Place, Relation
 from ..warehouses.dialect import shortened
 from .comments import PUBLISHED_BY, marked_product
@@ -15,6 +16,16 @@ def own_relations(catalog: Catalog, product: str, start: str = PUBLISHED_BY) -> 
     found = catalog.commented(start + product).items()
     return {
         place: relation for place, relation in found if marked_product(relation.comment, start) == product
+    }
+
+
+def views_of_other_products(catalog: Catalog, ports: Iterable[str], product: str) -> dict[Place, Relation]:
+    """In these schemas, which must exist."""
+    return {
+        place: relation
+        for port in ports
+        for place, relation in catalog.in_schema(port).items()
+        if marked_product(relation.comment) not in (None, product)
     }
 
 
@@ -81,3 +92,23 @@ def unmarked_relations(
 
 def lacks_mark(relation: Relation) -> bool:
     return relation.is_owned and not marked_product(relation.comment)
+
+
+def with_ports(generation: Generation, ports: Collection[str]) -> Generation:
+    """The part of it that these show."""
+    views = [view for view in generation.views if view.port in ports]
+    shown = {view.table_name for view in views}
+    copies = {table: copy for table, copy in generation.copies.items() if table in shown}
+    return replace(generation, views=views, copies=copies)
+
+
+def strike_ports(records: Records, ports: Collection[str]) -> None:
+    """Take them out of a product's records."""
+    records.views.delete(port=list(ports))
+    if not records.session.catalog.relations([records.generations.place]):  # as in format 1
+        return
+    generations = [
+        with_ports(generation, {view.port for view in generation.views}.difference(ports))
+        for generation in records.generations.read()
+    ]
+    records.generations.replace(found for found in generations if found.views or found.is_current)

@@ -16,6 +16,7 @@ from .refusals import (
     exposed_copies,
     in_the_way,
     missing_roles,
+    ports_of_other_products,
     unfit_tables,
     ungrantable_readers,
 )
@@ -46,6 +47,7 @@ def plan_publish(request: Request, seen: Observation, dialect: Dialect, may_upda
     loads: list[Load] = []
     warnings: list[str] = []
     refusals = missing_roles(request, seen) + ungrantable_readers(request, seen)
+    refusals += ports_of_other_products(request, seen)
 
     if request.mode == Mode.PUBLISH:
         # Every table must have passed, and must be what its views and marks say.

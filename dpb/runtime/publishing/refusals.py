@@ -122,33 +122,45 @@ def unpublishable_views(request: Request, seen: Observation, dialect: Dialect) -
                 )
 
 
-def in_the_way(request: Request, seen: Observation) -> list[str]:
-    reasons = []
-    for place, relation in seen.relations.items():
-        if not is_ours(place, request, seen):
-            other = marked_product(relation.comment)
-            why = f"it was published by dpb for the data product {other}" if other else "dpb did not make it"
-            reasons.append(
-                f"the {relation.kind} {place} is in the way: {why}. "
-                "Drop or rename it, or name the view otherwise with `as`."
-            )
+def ports_of_other_products(request: Request, seen: Observation) -> list[str]:
+    """Even a change of access must fail, or it would pass and leave the port as it is."""
+    publishers = {
+        (place.schema, product)
+        for place, relation in seen.relations.items()
+        if (product := marked_product(relation.comment)) and not is_ours(place, request, seen)
+    }
+    return [
+        f"the port {port} is published by the data product {product}. If that was renamed, or the port has "
+        f"moved to {request.product}, run once with take_over (--take-over). The port keeps its rows, its "
+        "masks and its readers' views."
+        for port, product in sorted(publishers)
+        if request.mode != Mode.RESTRICT and not request.taken_ports
+    ]
 
+
+def in_the_way(request: Request, seen: Observation) -> list[str]:
+    reasons = [
+        f"the {relation.kind} {place} is in the way: dpb did not make it. "
+        "Drop or rename it, or name the view otherwise with `as`."
+        for place, relation in seen.relations.items()
+        if not is_ours(place, request, seen) and not marked_product(relation.comment)
+    ]
     # dpb decides who may use a port's schema, so it cannot share one that holds what others may use.
-    in_use = {place.schema for place in seen.relations if is_ours(place, request, seen)}
+    in_use = {
+        place.schema
+        for place, relation in seen.relations.items()
+        if is_ours(place, request, seen) or marked_product(relation.comment)
+    }
     for name, schema in seen.schemas.items():
-        product = marked_product(schema.comment)
-        if schema.is_owned and (product == request.product or name in in_use or not schema.is_used_by_others):
+        is_marked = marked_product(schema.comment) == request.product
+        if schema.is_owned and (is_marked or name in in_use or not schema.is_used_by_others):
             continue
-        if product not in (None, request.product):
-            why = (
-                f"it was published by dpb for the data product {product}. "
-                "Run that product without the port first, or drop the schema"
-            )
-        elif schema.is_owned:
-            why = "dpb did not make it, and other roles use it. Name the port otherwise"
-        else:
-            why = f"it belongs to {schema.owner}. Name the port otherwise"
-        reasons.append(f"the schema {name} is in the way: {why}.")
+        why = (
+            "dpb did not make it, and other roles use it"
+            if schema.is_owned
+            else f"it belongs to {schema.owner}"
+        )
+        reasons.append(f"the schema {name} is in the way: {why}. Name the port otherwise.")
     return reasons
 
 

@@ -37,6 +37,7 @@ class Request:
     keeps_unchanged: bool = False  # a table that was not built again is not copied again
     is_one_run: bool = True  # all tables must come from one
     takes_over: bool = False
+    taken_ports: frozenset[str] = frozenset()  # which it has just got the records of, from another product
     row_changes: Sequence[RowChangeSpec] = ()
     generation: int | None = None  # to roll back to, if not the one before
     outside_pii: Mapping[str, Collection[str]] = field(default_factory=dict)  # by input or dbt node

@@ -115,11 +115,10 @@ def wanted_views(
     request: Request, seen: Observation, generations: Sequence[Generation], dialect: Dialect
 ) -> list[WantedView]:
     """Each after the one that it reads. With no new rows, only views that are there are looked after."""
-    is_publishing = request.mode.moves_ports
     wanted = []
     for generation in generations:
-        is_new = is_publishing and generation.is_current
         for view in generation.views:
+            is_new = generation.is_current and (request.mode.moves_ports or view.port in request.taken_ports)
             views = [unmasked_view(view, generation, request, seen, dialect)] if is_new else []
             if generation.is_current:
                 views.append(port_view(view, generation, request, seen, dialect))
