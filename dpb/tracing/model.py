@@ -14,7 +14,8 @@ from dpb.tracing.jinja.rendering import Renderer, Rendering
 from dpb.tracing.job import Job, Purpose, Trace, Write
 from dpb.tracing.names import MacroCalls, possible_tables
 from dpb.tracing.placeholders import THIS, UNKNOWN, UNKNOWN_MACRO, parent_name
-from dpb.tracing.sql.queries import Reader, parse
+from dpb.tracing.sql.parsing import TOO_DEEP, parse
+from dpb.tracing.sql.queries import Reader
 from dpb.tracing.sql.scope import Notes, Source
 from dpb.tracing.table_columns import Gap, Index, Relation, Untraceable, identified, named, with_flows
 from dpb.tracing.writes import ASKS_WAREHOUSE, scripts_of, writes_in_jinja, writes_in_sql
@@ -49,7 +50,7 @@ class ModelTracer:
         except Untraceable as reason:
             failure = str(reason)
         except RecursionError:
-            failure = "its SQL is nested too deeply"
+            failure = TOO_DEEP
         except Exception as error:  # a tree of a shape that was not foreseen must not pass for clean
             failure = f"its SQL is not understood ({type(error).__name__})"
         else:

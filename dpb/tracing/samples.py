@@ -8,7 +8,8 @@ from sqlglot import exp
 
 from dpb.runtime.pii.marks import folded
 from dpb.tracing.placeholders import parent_name
-from dpb.tracing.sql.queries import Reader, parse
+from dpb.tracing.sql.parsing import parse
+from dpb.tracing.sql.queries import Reader
 from dpb.tracing.sql.scope import Notes, Scope, Source
 from dpb.tracing.table_columns import NOTHING, Column, Origin, Untraceable
 

@@ -46,7 +46,7 @@ class Renderer:
         refusals = []
         self.context = DbtContext(job, self.macros, self.quote, self.render, choices, self.vars_read)
         self.sandbox.lookup = self.context.lookup
-        self.sandbox.calls = 0
+        self.sandbox.refill()
         self.sandbox.choices = choices
         for _ in choices.renderings():
             try:

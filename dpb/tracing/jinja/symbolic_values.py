@@ -7,6 +7,7 @@ from dpb.tracing.placeholders import UNKNOWN
 from dpb.tracing.table_columns import Untraceable
 
 MAX_RENDERINGS = 64
+MAX_DESCRIPTION = 1_000_000
 
 
 class Choices:
@@ -20,8 +21,6 @@ class Choices:
 
     def renderings(self) -> Iterator[int]:
         for number, answers in enumerate(self.pending):  # each question adds to it
-            if number == MAX_RENDERINGS:
-                raise Untraceable(f"its Jinja has over {MAX_RENDERINGS} ways through it")
             self.answers = answers
             self.values = {}
             self.is_flipped = any(yes for question, yes in answers.items() if question.startswith("var "))
@@ -29,6 +28,8 @@ class Choices:
 
     def ask(self, question: str) -> bool:
         if question not in self.answers:
+            if len(self.pending) == MAX_RENDERINGS:
+                raise Untraceable(f"its Jinja has over {MAX_RENDERINGS} ways through it")
             self.pending.append(self.answers | {question: True})
             self.answers[question] = False
         return self.answers[question]
@@ -112,4 +113,6 @@ def is_internal(attribute: str) -> bool:
 
 
 def derived(value: Unknown, how: str, text: str = UNKNOWN) -> Unknown:
+    if len(value._what) + len(how) > MAX_DESCRIPTION:
+        raise Untraceable("its Jinja takes too long")
     return Unknown(value._choices, value._what + how, text)

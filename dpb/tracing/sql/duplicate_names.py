@@ -85,12 +85,14 @@ def names_after_gap(relation: Relation) -> list[str]:
 
 def exactly_numbered(relation: Relation) -> Iterator[Column | Gap]:
     taken: set[str] = set()
+    untried: dict[str, Iterator[str]] = {}
     for name, flow in named(relation):
         if not name or name not in taken:
             taken.add(name)
             yield Column(name, flow)
         else:
-            copy = next(choice for choice in copies_of(name) if choice not in taken)
+            choices = untried.setdefault(name, copies_of(name))
+            copy = next(choice for choice in choices if choice not in taken)
             taken.add(copy)
             yield from placed((Column(copy, flow),))
 

@@ -41,6 +41,7 @@ def flow_of(expression: exp.Expr, scope: Scope) -> Flow:
     flows = []
     for leaf, doubt in leaves(expression):
         flow = flow_of_leaf(leaf, scope)
+        scope.notes.budget.spend(1 + len(flow) // 4)
         flows.append(labelled(flow, doubt, Certainty.UNDECIDED) if doubt else flow)
     if is_copy(expression):
         return converted(joined(flows)) if is_cast(expression) else joined(flows)

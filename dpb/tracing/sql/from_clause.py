@@ -14,6 +14,7 @@ from dpb.tracing.sql.expressions import flow_of, note_tables_in_text
 from dpb.tracing.sql.joins import Joins
 from dpb.tracing.sql.pivots import pivoted
 from dpb.tracing.sql.scope import Scope, Source
+from dpb.tracing.sql.ties import Sense
 from dpb.tracing.table_columns import (
     NOTHING,
     SAME_NAME,
@@ -39,6 +40,7 @@ def read_from_clause(select: exp.Select, scope: Scope) -> None:
     add_joined(select, scope, joins)
     for clause in ("prewhere", "where", "having", "qualify"):  # as in `from a, b where a.x = b.y`
         joins.on(select.args.get(clause), "filters on")
+    joins.among_values(select)
     joins.spread()
 
 
@@ -50,6 +52,8 @@ def add_joined(node: exp.Expr, scope: Scope, joins: Joins) -> None:
         add_item(join.this, scope, joins)
         right = scope.sources[len(left) :]
         joins.on(join.args.get("on"), "joins on")
+        if join.kind == "ANTI":  # which keeps the rows that fail it
+            joins.on(join.args.get("on"), "joins on", Sense.FALSE)
         joins.on(join.args.get("match_condition"), "joins on")
         joins.using(join, left, right)
         for source in right:
@@ -93,7 +97,8 @@ def aliased(source: Source, node: exp.Expr, scope: Scope) -> Source:
     relation = source.relation
     if not function_of(node) and (columns or not isinstance(node, exp.Table)):
         relation = as_table(relation, columns, scope.dialect)
-    return Source((folded(node.alias),) if node.alias else source.names, relation)
+    names = (folded(node.alias),) if node.alias else source.names
+    return Source(names, relation, made_by=None if columns else source.made_by, call=source.call)
 
 
 def function_of(node: exp.Expr) -> exp.Expr | None:
@@ -107,7 +112,7 @@ def function_of(node: exp.Expr) -> exp.Expr | None:
 
 def source_of(node: exp.Expr, scope: Scope) -> Source:
     if function := function_of(node):
-        return Source((), rows_of_function(function, node, scope))
+        return Source((), rows_of_function(function, node, scope), call=function)
     if isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
         return table_called([folded(part.name) for part in node.parts], node, scope)
     if is_bracketed_join(node):
@@ -118,7 +123,8 @@ def source_of(node: exp.Expr, scope: Scope) -> Source:
         return Source((), inner.star())
     if isinstance(node, exp.Subquery | exp.Lateral):
         # DuckDB needs no `lateral` for a subquery to see the tables before it.
-        return Source((), scope.read(node.this, scope.filtering()))
+        relation = scope.read(node.this, scope.filtering())
+        return Source((), relation, made_by=scope.notes.selection(node.this))
     if isinstance(node, exp.Values):
         return Source((), rows_of_values(node, scope))
     raise Untraceable(f"it selects from {node.sql(scope.dialect)[:40]}")
@@ -126,7 +132,7 @@ def source_of(node: exp.Expr, scope: Scope) -> Source:
 
 def table_called(parts: list[str], node: exp.Expr, scope: Scope) -> Source:
     if len(parts) == 1 and (table := scope.tables.get(parts[0])):
-        return Source(table.names, table.relation)
+        return Source(table.names, table.relation, made_by=table.made_by)
     if len(parts) > 1 and scope.source(parts[0]):  # an array in an earlier table
         flow = converted(scope.column(parts))
         return Source((parts[-1],), (Gap(maybe={folded(node.alias_or_name): flow}, rest=flow),))

@@ -25,7 +25,8 @@ UNDECIDED = {
     LENGTH: """length len strlen bitlength bytelength octetlength rtrimmedlength datalength arraysize
         cardinality""",
     COMPARISON: """contains startswith endswith strposition regexpmatch regexpcount levenshtein
-        jarowinklersimilarity equalnull""",
+        jarowinklersimilarity equalnull similarity wordsimilarity difference jaccard hamming editdistance
+        dameraulevenshtein jarosimilarity regexpinstr arrayposition listhasall""",
 }
 DOUBTS = {name: doubt for doubt, names in UNDECIDED.items() for name in names.split()}
 
@@ -57,12 +58,16 @@ def arguments(node: exp.Expr) -> Iterable[Argument]:
     return [(child, doubt) for child in node.iter_expressions()]
 
 
+def name_of_function(node: exp.Expr) -> str:
+    """In lower case, and with no underscores."""
+    return node.name.lower().replace("_", "") if isinstance(node, exp.Anonymous) else node.key
+
+
 def doubt_of(node: exp.Expr) -> str | None:
-    if isinstance(node, exp.Anonymous):
-        name = node.name.lower()
-        return MACRO if name.startswith(UNKNOWN_MACRO) else DOUBTS.get(name.replace("_", ""))
+    if isinstance(node, exp.Anonymous) and node.name.lower().startswith(UNKNOWN_MACRO):
+        return MACRO
     if isinstance(node, exp.Sub) and isinstance(node.this, DATES):
         return DIFFERENCE
     if isinstance(node, exp.Predicate) and not isinstance(node, exp.Any | exp.All):  # which are operands
         return COMPARISON
-    return DOUBTS.get(node.key)
+    return DOUBTS.get(name_of_function(node))

@@ -1,69 +1,26 @@
-"""A column that a condition equates with another holds that one's values."""
+"""A column that a condition equates with another holds that one's values. Any other tie is undecided."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 from sqlglot import exp
 
 from dpb.runtime.pii.marks import folded
 from dpb.tracing.dialects import habits_of
-from dpb.tracing.sql.expressions import flow_of, leaves, note_uses, parts_of
+from dpb.tracing.job import Purpose
+from dpb.tracing.sql.expressions import flow_of, note_uses
+from dpb.tracing.sql.kinship import Kinship, Place, holders, places_in
 from dpb.tracing.sql.scope import Scope, Source
-from dpb.tracing.table_columns import Flow, computed, is_closed, joined, labelled, named
+from dpb.tracing.sql.ties import Bound, Sense, Tie, Ties
+from dpb.tracing.table_columns import Certainty, Flow, computed, is_closed, joined, labelled, named
 
 JOIN = "a join"
-Place = tuple[Source, str]
+TIED = "a possible match"
+COPY_STEPS = 20  # what it costs to copy a node
 
 
-class Equality(NamedTuple):
-    """One direction of it: the columns of `side` take the values of `other`."""
-
-    columns: list[Place]
-    side: exp.Expr
-    other: exp.Expr
-
-
-def equalities(condition: exp.Expr) -> Iterator[tuple[exp.Expr, exp.Expr]]:
-    """The pairs that may be equal in each row that the condition keeps."""
-    pending = [condition]
-    while pending:
-        node = pending.pop()
-        if isinstance(node, exp.EQ | exp.NullSafeEQ):
-            yield node.this, node.expression
-        elif isinstance(node, exp.Not) and isinstance(inner := node.this.unnest(), exp.NEQ | exp.NullSafeNEQ):
-            yield inner.this, inner.expression
-        elif (twice := doubly_negated(node)) is not None:
-            pending.append(twice)
-        elif isinstance(node, exp.In):
-            yield from ((node.this, choice) for choice in node.iter_expressions() if choice is not node.this)
-        elif isinstance(
-            node, exp.And | exp.Or | exp.Paren | exp.Coalesce | exp.Where | exp.Having | exp.Qualify
-        ):
-            pending += node.iter_expressions()
-        elif isinstance(node, exp.Case | exp.If):  # its results, and not its conditions
-            pending += (child for child in node.iter_expressions() if child.arg_key != "this")
-        elif isinstance(node, exp.Is) and node.expression == exp.true():
-            pending.append(node.this)
-
-
-def doubly_negated(node: exp.Expr) -> exp.Expr | None:
-    """The `a in b` of `not (a not in b)`."""
-    if isinstance(node, exp.Not) and isinstance(inner := node.this.unnest(), exp.Not):
-        negated: exp.Expr = inner.this
-        return negated
-    return None
-
-
-def subqueries(condition: exp.Expr) -> Iterator[exp.Expr]:
-    """Those that may pick rows by an equality within them. `not exists` keeps the rows that do not match."""
-    for node in condition.walk(prune=lambda node: isinstance(node, exp.Query | exp.Not | exp.Column)):
-        if isinstance(node, exp.Query):
-            yield node
-        elif (twice := doubly_negated(node)) is not None:
-            yield from subqueries(twice)
-
-
-def with_aliases_spelled_out(condition: exp.Expr, aliases: Mapping[str, exp.Expr]) -> Iterator[exp.Expr]:
+def with_aliases_spelled_out(
+    condition: exp.Expr, aliases: Mapping[str, exp.Expr], scope: Scope
+) -> Iterator[exp.Expr]:
     """The condition, and each that it may mean where a name in it is an alias of the `select`."""
     yield condition
     unused = dict(aliases)
@@ -71,8 +28,9 @@ def with_aliases_spelled_out(condition: exp.Expr, aliases: Mapping[str, exp.Expr
         values = {name: unused.pop(name) for name in names}
         condition = exp.Paren(this=condition.copy())
         for column in list(condition.find_all(exp.Column)):
-            if bare_name(column) in values:
-                column.replace(values[bare_name(column)].copy())
+            if value := values.get(bare_name(column)):
+                scope.notes.budget.spend(COPY_STEPS * sum(1 for _ in value.walk()))
+                column.replace(value.copy())
         yield condition
 
 
@@ -81,37 +39,33 @@ def bare_name(column: exp.Column) -> str:
 
 
 class Joins:
-    """The equalities of one `select`."""
+    """The ties of one `select`."""
 
     def __init__(self, scope: Scope, select_list: Sequence[exp.Expr] = ()) -> None:
         self.scope = scope
         self.aliases = {folded(item.alias): item.this for item in select_list if isinstance(item, exp.Alias)}
-        self.equalities: list[Equality] = []
-        self.subqueries: list[exp.Expr] = []
+        self.found = Ties()
         self.shared: list[list[Place]] = []  # by `using`
+        self.kinship = Kinship()
+        self.wants_doubts = scope.notes.purpose != Purpose.USES  # which only asks about copies
 
-    def on(self, condition: exp.Expr | None, verb: str) -> None:
-        if not condition:
+    def on(self, condition: exp.Expr | None, verb: str, sense: Sense | None = None) -> None:
+        if condition:
+            note_uses(condition, self.scope, verb)
+            self.add_condition(condition, sense or self.scope.sense)
+
+    def add_condition(self, condition: exp.Expr, sense: Sense) -> None:
+        for version in with_aliases_spelled_out(condition, self.aliases, self.scope):
+            self.found.add_condition(version, sense)
+
+    def among_values(self, select: exp.Select) -> None:
+        """The comparisons in the select list, and in an order that picks the best rows."""
+        if not self.wants_doubts:
             return
-        note_uses(condition, self.scope, verb)
-        for version in with_aliases_spelled_out(condition, self.aliases):
-            self.subqueries += subqueries(version)
-            for left, right in equalities(version):
-                if all(side.find(exp.Column, exp.Lambda, exp.Query) for side in (left, right)):
-                    self.equalities.append(Equality(list(self.places(left)), left, right))
-                    self.equalities.append(Equality(list(self.places(right)), right, left))
-
-    def places(self, side: exp.Expr) -> Iterator[Place]:
-        sources = self.scope.sources_in_sight()
-        for leaf, _ in leaves(side):
-            if isinstance(leaf, exp.Column):
-                *qualifiers, name = parts_of(leaf)
-                if qualifiers and (source := self.scope.source(qualifiers[-1])):
-                    yield source, name
-                else:
-                    yield from holders(sources, (*qualifiers, name)[0])
-            elif isinstance(leaf.parent, exp.Lambda):  # as sqlglot reads `f(doc -> 'key')`
-                yield from holders(sources, folded(leaf.name))
+        for item in select.expressions:
+            self.found.add_selected(item)
+        if (order := select.args.get("order")) and any(map(select.args.get, ("limit", "distinct"))):
+            self.add_condition(order, Sense.EITHER)
 
     def using(self, join: exp.Join, left: Sequence[Source], right: Sequence[Source]) -> None:
         names = [folded(column.name) for column in join.args.get("using") or ()]
@@ -129,46 +83,90 @@ class Joins:
             self.scope.leading = list(dict.fromkeys([*names, *self.scope.leading]))
 
     def spread(self) -> None:
-        """Passes flows along the equalities until nothing changes, since a = b and b = c."""
+        """Passes flows along the ties until nothing changes, since a = b and b = c."""
         while self.spread_once():
             pass
 
     def spread_once(self) -> bool:
         before = [source.relation for source in self.scope.sources]
-        for query in self.subqueries:
-            self.scope.read(query, self.scope.filtering())
+        for query, sense in self.found.subqueries:
+            self.scope.read(query, self.scope.filtering(sense))
         changed = before != [source.relation for source in self.scope.sources]
         for places, flow in self.flows():
             changed |= self.add(places, flow)
         return changed
 
-    def flows(self) -> Iterable[tuple[list[Place], Flow]]:
+    def flows(self) -> Iterable[tuple[Iterable[Place], Flow]]:
         for places in self.shared:
             flow = joined(source.index.flow_of(name) for source, name in places)
             self.scope.notes.use(flow, "joins on")
-            yield places, flow
-        for columns, side, other in self.equalities:
-            if columns and (flow := flow_of(other, self.scope)):
-                yield columns, new_to(flow_of(side, self.scope), flow)
+            yield places, labelled(flow, JOIN)
+        ties = [tie for tie in self.found.ties if tie.is_equality or self.wants_doubts]
+        if self.wants_doubts:
+            ties += self.closed_ranges()
+        for sides, is_equality in ties:
+            flows = [flow_of(side, self.scope) for side in sides]
+            every = joined(flows)
+            if not every:
+                continue
+            every = labelled(every, JOIN) if is_equality else doubted(every)
+            for side, own in zip(sides, flows, strict=True):
+                if new := new_to(own, every):
+                    yield places_in(side, self.scope), new
 
-    def add(self, places: list[Place], flow: Flow) -> bool:
+    def closed_ranges(self) -> list[Tie]:
+        """`a >= b` tells little, but with `a <= b`, or anything else that closes the range, it is a tie."""
+        limits = [(bound, list(self.limits_of(bound))) for bound in self.found.bounds]
+        seen = self.scope.notes.bounded  # the other half may be in an earlier query
+        seen.update(limit for _, of_bound in limits for limit in of_bound)
+        return [
+            Tie([term.value for term in bound])
+            for bound, of_bound in limits
+            if any((table, column, not is_greater) in seen for table, column, is_greater in of_bound)
+        ]
+
+    def limits_of(self, bound: Bound) -> Iterator[tuple[str, str, bool]]:
+        """The watched columns in a bound, and those that it compares with one, each with its side."""
+        flows = [flow_of(term.value, self.scope) for term in bound]
+        watched = [{(origin.table, origin.column) for origin in flow if origin.table} for flow in flows]
+        for term, own in zip(bound, watched, strict=True):
+            others = set().union(*(columns for columns in watched if columns is not own))
+            yield from ((table, column, term.is_greater) for table, column in own - others)
+            if others - own:
+                for source, name in places_in(term.value, self.scope):
+                    yield " ".join(source.names), name, term.is_greater
+
+    def add(self, places: Iterable[Place], flow: Flow) -> bool:
         # A table that is not understood passes on no more through a join than through a filter.
-        flow = computed(labelled(frozenset(origin for origin in flow if origin.table), JOIN))
+        flow = computed(frozenset(origin for origin in flow if origin.table))
         changed = False
-        for source, name in places:
-            if source in self.scope.sources or source in self.scope.filtered:
-                changed |= source.add(name, new_to(source.index.flow_of(name), flow))
+        for place in places if flow else ():
+            if self.add_to(place, flow):
+                changed = True
+                for relative in self.kinship.relatives(place, self.scope) if self.wants_doubts else ():
+                    self.add_to(relative, doubted(flow))
         return changed
+
+    def add_to(self, place: Place, flow: Flow) -> bool:
+        source, name = place
+        if source not in self.scope.sources and source not in self.scope.filtered:
+            return False
+        new = new_to(source.index.flow_of(name), flow)
+        self.scope.notes.budget.spend(1 + len(source.relation) // 4 if new else 1)
+        return source.add(name, new)
+
+
+def doubted(flow: Flow) -> Flow:
+    return labelled(flow, TIED, Certainty.UNDECIDED)
 
 
 def new_to(own: Flow, flow: Flow) -> Flow:
-    """The origins of `flow` that `own` does not have in some way already."""
-    known = {(origin.table, origin.column, origin.certainty) for origin in own}
+    """The origins of `flow` that `own` does not have as surely already."""
+    known = {
+        (origin.table, origin.column, certainty)
+        for origin in own
+        for certainty in (origin.certainty, max(origin.certainty, Certainty.UNDECIDED))
+    }
     return frozenset(
         origin for origin in flow if (origin.table, origin.column, origin.certainty) not in known
     )
-
-
-def holders(sources: Sequence[Source], name: str) -> list[Place]:
-    certain = [source for source in sources if name in source.index.columns]
-    return [(source, name) for source in certain or sources if source.index.may_hold(name)]

@@ -1,23 +1,32 @@
-"""From the text of a query to its relation."""
+"""From a query to its relation."""
 
-import logging
 from itertools import count
 
-import sqlglot
 from sqlglot import exp
 
 from dpb.runtime.pii.marks import folded
-from dpb.tracing.combining import by_name, by_position, placed, shuffled
+from dpb.tracing.combining import by_name, by_position, placed, shuffled, with_more
 from dpb.tracing.dialects import habits_of
 from dpb.tracing.job import Purpose
 from dpb.tracing.sql.duplicate_names import as_table
 from dpb.tracing.sql.from_clause import is_bracketed_join, read_from_clause, rows_of_values
 from dpb.tracing.sql.grouping import note_grouping, note_ordering
+from dpb.tracing.sql.joins import TIED
 from dpb.tracing.sql.projections import projected
-from dpb.tracing.sql.scope import Notes, Scope, Source
-from dpb.tracing.table_columns import Column, Gap, Relation, Untraceable, everything, identified, named
-
-logging.getLogger("sqlglot").setLevel(logging.CRITICAL)  # what it cannot read is reported as a problem
+from dpb.tracing.sql.scope import Notes, Scope, Selection, Source
+from dpb.tracing.table_columns import (
+    Certainty,
+    Column,
+    Gap,
+    Relation,
+    Untraceable,
+    computed,
+    everything,
+    gaps,
+    identified,
+    labelled,
+    named,
+)
 
 # The clauses that are followed, and those that only choose and order rows.
 CLAUSES = {"with_", "kind", "expressions", "from_", "joins", "laterals", "where", "group", "having"}
@@ -25,20 +34,7 @@ CLAUSES |= {"qualify", "distinct", "windows", "order", "limit", "offset", "sampl
 CLAUSES |= {"settings", "prewhere", "distribute", "sort", "cluster", "options"}
 MAX_COLUMNS = 20_000
 MAX_ROUNDS = 100
-
-
-def parse(sql: str, dialect: str) -> exp.Expr:
-    try:
-        trees = sqlglot.parse(sql, read=dialect)
-    except sqlglot.ParseError as error:
-        near = " ".join(f"{first['highlight']}{first['end_context']}" for first in error.errors[:1])
-        raise Untraceable(f"its SQL is not understood, at `{' '.join(near.split())[:40]}`") from None
-    except Exception:  # on odd input, sqlglot raises all sorts
-        raise Untraceable("its SQL is not understood") from None
-    statements = [tree for tree in trees if tree and tree.key != "semicolon"]
-    if len(statements) != 1:
-        raise Untraceable("its SQL is not one query")
-    return statements[0]
+QUERY_STEPS = 50  # what a query costs, beside one step for each column
 
 
 class Reader:
@@ -62,6 +58,7 @@ class Reader:
         return as_table(relation, (), self.dialect)
 
     def read(self, query: exp.Expr, outer: Scope) -> Relation:
+        self.notes.budget.spend(QUERY_STEPS)
         if ctes := query.args.get("with_"):
             outer = self.with_ctes(ctes, outer)
         if isinstance(query, exp.Select):
@@ -83,8 +80,12 @@ class Reader:
         read_from_clause(select, scope)
         relation = projected(select, scope)
         note_grouping(select, relation, scope)
-        if sum(1 for _ in named(relation)) > MAX_COLUMNS:
+        width = sum(1 for _ in named(relation))
+        if width > MAX_COLUMNS:
             raise Untraceable(f"it may have over {MAX_COLUMNS:,} columns")
+        stars = len(gaps(relation))  # each may hold any name
+        self.notes.budget.spend((width + stars) * (1 + stars))
+        self.notes.selects[id(select)] = Selection(select, scope)
         return (Gap(rest=everything(relation)),) if select.args.get("kind") == "VALUE" else relation
 
     def set_operation(self, last: exp.SetOperation, outer: Scope) -> Relation:
@@ -95,6 +96,8 @@ class Reader:
         has_star = left.is_star
         for operation in reversed(operations):
             only_filters = isinstance(operation, exp.Except) and not operation.args.get("by_name")
+            if only_filters:
+                relation = self.with_twice_excepted(relation, operation.expression, outer)
             if only_filters and self.notes.purpose != Purpose.USES:
                 continue
             right = self.read(operation.expression, outer)
@@ -111,6 +114,14 @@ class Reader:
                 relation = by_position(relation, placed(right) if has_star else right)
         note_ordering(last, relation, outer)
         return relation
+
+    def with_twice_excepted(self, relation: Relation, excepted: exp.Expr, outer: Scope) -> Relation:
+        """`a except (a except b)` keeps the rows that are in `b`."""
+        inner = excepted.unnest()
+        if not isinstance(inner, exp.Except):
+            return relation
+        kept = labelled(everything(self.read(inner.expression, outer)), TIED, Certainty.UNDECIDED)
+        return tuple(with_more(slot, computed(kept)) for slot in relation)
 
     def with_ctes(self, ctes: exp.With, outer: Scope) -> Scope:
         if ctes.args.get("search"):
@@ -141,4 +152,4 @@ class Reader:
     def cte(self, cte: exp.CTE, query: exp.Expr, label: str, scope: Scope) -> Source:
         columns = [folded(column) for column in cte.alias_column_names]
         relation = as_table(self.read(query, scope), columns, self.dialect)
-        return Source((folded(cte.alias),), identified(relation, label))
+        return Source((folded(cte.alias),), identified(relation, label), made_by=self.notes.selection(query))

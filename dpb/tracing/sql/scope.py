@@ -3,12 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from sqlglot import exp
 
+from dpb.tracing.budget import Budget
 from dpb.tracing.combining import shuffled
 from dpb.tracing.job import Purpose, Use
 from dpb.tracing.placeholders import LOCAL, OTHER_COLUMNS, UNKNOWN
+from dpb.tracing.sql.ties import Sense
 from dpb.tracing.table_columns import (
     NOTHING,
     Certainty,
@@ -28,11 +31,19 @@ from dpb.tracing.table_columns import (
 )
 
 WHOLE_ROW = "a whole row"
+MAX_STEPS = 1_000_000
 
 # Words that sqlglot may take for columns.
 KEYWORDS = {"year", "quarter", "month", "week", "day", "hour", "minute", "second", "millisecond", "epoch"}
 KEYWORDS |= {"microsecond", "dayofweek", "dayofyear", "isoweek", "isoyear", "date", "rowid", "ctid", "user"}
 KEYWORDS |= {"current_role", "current_schema", "session_user", "sysdate", "nfc", "nfd", "nfkc", "nfkd"}
+
+
+class Selection(NamedTuple):
+    """A `select` that has been read."""
+
+    select: exp.Select
+    scope: "Scope"
 
 
 @dataclass(eq=False)
@@ -41,6 +52,8 @@ class Source:
     relation: Relation
     hidden: set[str] = field(default_factory=set)  # from `*`, by a join's `using`
     is_shown: bool = True  # the right side of a semi join is not
+    made_by: Selection | None = None  # of a CTE or a subquery
+    call: exp.Expr | None = None  # of a table function
 
     @cached_property
     def index(self) -> Index:
@@ -50,9 +63,13 @@ class Source:
         """Adds to what flows into a column. Returns whether that changed anything."""
         if flow <= (own := self.index.flow_of(name)):
             return False
-        self.relation = with_flows(self.relation, {name: own | flow})
+        flows = {name: own | flow}
+        if name not in self.index.columns and "" in self.index.columns:  # the warehouse may call it so
+            flows[""] = self.index.columns[""] | flow
+        before = self.relation
+        self.relation = with_flows(before, flows)
         del self.index
-        return True
+        return self.relation != before  # it is the same if the table has no such column
 
 
 @dataclass
@@ -64,6 +81,12 @@ class Notes:
     unreferenced: set[str] = field(default_factory=set)
     uses: set[Use] = field(default_factory=set)
     local_values: dict[int, int] = field(default_factory=dict)  # the id of a node -> its number
+    selects: dict[int, Selection] = field(default_factory=dict)  # by the id of the node
+    bounded: set[tuple[str, str, bool]] = field(default_factory=set)  # columns, and from which side
+    budget: Budget = field(default_factory=lambda: Budget(MAX_STEPS, "its SQL takes too long to follow"))
+
+    def selection(self, query: exp.Expr) -> Selection | None:
+        return self.selects.get(id(query.unnest()))
 
     def made_by(self, node: exp.Expr, column: str = "") -> Flow:
         """An origin for a value that is no copy of a parent's column, so that its own copies can be found."""
@@ -85,18 +108,22 @@ class Scope:
     read: Callable[[exp.Expr, "Scope"], Relation]  # a query within this one
     outer: "Scope | None" = None
     filtered: tuple[Source, ...] = ()  # outer tables whose rows this query picks, as within `exists`
+    sense: Sense = Sense.TRUE  # what this query's conditions are in those rows
     sources: list[Source] = field(default_factory=list)
     aliases: dict[str, Flow] = field(default_factory=dict)  # some dialects let later columns use them
     leading: list[str] = field(default_factory=list)  # what `using` moves to the front of `*`
     is_shuffled: bool = False
 
     def inner(self, tables: Mapping[str, Source] | None = None) -> "Scope":
-        return Scope(self.dialect, self.notes, tables or self.tables, self.read, self, self.filtered)
+        return Scope(
+            self.dialect, self.notes, tables or self.tables, self.read, self, self.filtered, self.sense
+        )
 
-    def filtering(self) -> "Scope":
+    def filtering(self, sense: Sense | None = None) -> "Scope":
         """The scope of a subquery whose conditions also pick rows of this query's tables."""
         scope = self.inner()
         scope.filtered += tuple(self.sources)
+        scope.sense = sense or self.sense
         return scope
 
     def outwards(self) -> Iterable["Scope"]:
@@ -118,6 +145,7 @@ class Scope:
         shown = [without(source.relation, source.hidden) for source in self.sources if source.is_shown]
         leading = [Column(name, self.column([name])) for name in self.leading]
         row = (*leading, *(slot for relation in shown for slot in relation))
+        self.notes.budget.spend(len(row))
         return shuffled(row) if self.is_shuffled else row
 
     def everything(self) -> Flow:
