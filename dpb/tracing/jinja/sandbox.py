@@ -73,8 +73,8 @@ class Sandbox(SandboxedEnvironment):
                     side.expr = nodes.Filter(side.expr, "dpb_compared", [what], [], None, None, lineno=1)
         for loop in list(tree.find_all(nodes.For)):
             loop.iter = filtered(loop.iter, "dpb_counted")
-        for text in list(tree.find_all(nodes.Concat)):
-            text.nodes = [filtered(part, "dpb_charged") for part in text.nodes]
+        for chain in list(tree.find_all(nodes.Concat)):
+            chain.nodes = [filtered(part, "dpb_charged") for part in chain.nodes]
         for output in [
             found for block in tree.find_all(nodes.AssignBlock) for found in block.find_all(nodes.Output)
         ]:
@@ -128,7 +128,7 @@ class Sandbox(SandboxedEnvironment):
         return self.counted(result) if isinstance(result, product) else self.charged(result)
 
 
-def filtered(value: nodes.Expr, name: str) -> nodes.Filter:
+def filtered(value: nodes.Node, name: str) -> nodes.Filter:
     return nodes.Filter(value, name, [], [], None, None, lineno=1)
 
 

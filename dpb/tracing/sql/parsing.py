@@ -8,7 +8,7 @@ from typing import Any
 from sqlglot import ParseError, exp
 from sqlglot.dialects import Dialect
 from sqlglot.parser import Parser
-from sqlglot.tokens import Token, TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from dpb.tracing.budget import Budget
 from dpb.tracing.table_columns import Untraceable
@@ -59,10 +59,11 @@ def check_depth(tokens: list[Token]) -> None:
 
 def bounded_parser(syntax: Dialect, steps: int) -> Parser:
     """sqlglot backtracks without limit on some SQL, and loops on some that is broken."""
+    parser: Parser
     try:
-        parser: Parser = counting(syntax.parser_class)(Budget(steps, NOT_UNDERSTOOD), dialect=syntax)
+        parser = counting(syntax.parser_class)(Budget(steps, NOT_UNDERSTOOD), dialect=syntax)
     except TypeError:  # sqlglot's compiled build allows no subclass, and only counts the nodes that it makes
-        return syntax.parser(max_nodes=steps)
+        parser = syntax.parser(max_nodes=steps)
     return parser
 
 

@@ -117,7 +117,7 @@ class Ties:
         else:
             self.values.append((node, sense))
 
-    def read_equality(self, left: exp.Expr, choices: list[exp.Expr], sense: Sense) -> None:
+    def read_equality(self, left: exp.Expr, choices: Sequence[exp.Expr], sense: Sense) -> None:
         for choice in choices if sense != Sense.FALSE else ():
             for one, other in paired(left, choice):
                 self.tie([one, other], is_equality=sense == Sense.TRUE)
