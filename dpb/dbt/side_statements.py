@@ -23,7 +23,13 @@ BEFORE_A_READ = re.compile(
 CHANGING_CALLS = ("drop_relation", "truncate_relation", "rename_relation", "apply_grants")
 PARTS_OF_A_NAME = ("database", "schema", "identifier", "name", "table")
 
+MAX_STEPS = 1_000_000
+
 Variables = dict[str, str]
+
+
+class TooLong(Exception):
+    """Macros and variables can double a text at each step."""
 
 
 class SideStatements:
@@ -33,7 +39,12 @@ class SideStatements:
 
     def changed_tables(self, node: Node) -> set[str]:
         """The parents that the node writes to, analyzes, indexes or grants on: all but plain reads."""
-        sketch = Sketch(self, node)
+        try:
+            return self.tables_in(Sketch(self, node), node)
+        except (TooLong, RecursionError):
+            return set(node.parents) & self.manifest.tables.keys()
+
+    def tables_in(self, sketch: "Sketch", node: Node) -> set[str]:
         code = node.raw_code or ""
         if node.is_project_hook:
             sketch.statements.append(sketch.of_template(code, {}))
@@ -69,11 +80,19 @@ class Sketch:
         self.node = node
         self.statements: list[str] = []
         self.open_macros: list[str] = []
+        self.steps = 0
 
     def of_template(self, text: str, variables: Variables) -> str:
         return self.of(self.reader.parse(text), variables)
 
     def of(self, tree: nodes.Node, variables: Variables) -> str:
+        text = self.text_of(tree, variables)
+        self.steps += 1 + len(text) // 100
+        if self.steps > MAX_STEPS:
+            raise TooLong
+        return text
+
+    def text_of(self, tree: nodes.Node, variables: Variables) -> str:
         match tree:
             case nodes.TemplateData():
                 return tree.data
@@ -150,6 +169,7 @@ class Sketch:
         macro = self.reader.parse(code).find(nodes.Macro)
         if not macro:
             return UNKNOWN
+        self.steps += len(code)  # for parsing it
         parameters = [parameter.name for parameter in macro.args]
         self.open_macros.append(key)
         text = self.of_all(macro.body, dict(zip(parameters, arguments, strict=False)) | named)

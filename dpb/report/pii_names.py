@@ -1,6 +1,7 @@
-"""Whether a column's name looks like PII."""
+"""Whether the name of a column, or of one of its fields, looks like PII."""
 
 import re
+from collections.abc import Iterator
 from functools import cache
 
 # Whole words of a name, in lower case and joined by `_`.
@@ -25,6 +26,14 @@ ABOUT_THE_VALUE = re.compile(
     r"|(?:address|email|phone)_(?:id|key)$"
 )
 
+# As in `contact.email`, `(contact).email`, `contacts[0]['email']`, `doc ->> 'email'` and `f(doc, '$.email')`.
+INDEX = re.compile(r"\[(?:\d+|\w+\(\d+\))\]")
+STEP = r"""["`]?\)?\.["`]?\w+ | :\w+ | \[["']\w+["']\] | \s*->>?\s*'[$.\w]+' | ,\s*'\$[.\w]+' """
+FIELD_PATH = re.compile(
+    rf"""(?<!:)\b[^\W\d]\w* (?:{INDEX.pattern}|{STEP})+ | (?<=_extract\() [\w.]+,\s*'\w+'""", re.VERBOSE
+)
+UNNESTED = re.compile(r"\bunnest\(\s*(?:\w+\.)*(\w+)\s*\)\s*(?:as\s+)?(?:\w+\s*\(\s*)?(\w+)", re.IGNORECASE)
+
 
 @cache
 def looks_like_pii(column: str) -> bool:
@@ -32,3 +41,12 @@ def looks_like_pii(column: str) -> bool:
     name = "_".join(re.findall(r"[a-z]+", spaced.lower()))
     is_telling = TELLING_WORDS.search(name) or TELLING_NAMES.fullmatch(name)
     return bool(is_telling) and not ABOUT_THE_VALUE.search(name)
+
+
+def telling_fields(sql: str) -> Iterator[tuple[str, str]]:
+    """Each name that the SQL takes a field of, with that field, if it looks like PII."""
+    arrays = {item.lower(): array.lower() for array, item in UNNESTED.findall(sql)}
+    for path in FIELD_PATH.findall(sql):
+        parts = re.findall(r"[^\W\d]\w*", INDEX.sub("", path))
+        for number, holder in enumerate(parts[:-1] if looks_like_pii(parts[-1]) else ()):
+            yield arrays.get(holder.lower(), holder.lower()), ".".join(parts[number + 1 :])

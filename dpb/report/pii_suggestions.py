@@ -14,7 +14,7 @@ from dpb.plan.model import Plan, View
 from dpb.plan.pii.marks import own_marks
 from dpb.report.column_flows import ColumnFlows
 from dpb.report.markup import one_line
-from dpb.report.pii_names import looks_like_pii
+from dpb.report.pii_names import looks_like_pii, telling_fields
 from dpb.runtime.graphs import reachable
 from dpb.runtime.pii.marks import folded
 from dpb.runtime.reporting import counted, listed
@@ -46,15 +46,18 @@ class Search:
         self.nodes = flows.graph.nodes
         self.marks = own_marks(flows.graph, self.wiring.tables)
         self.listed_names = cache(self.names_listed_for)
+        self.fields = cache(self.fields_named_in)
 
     def suggestions(self) -> list[Suggestion]:
         mentions = {key: names for key in self.wiring.links if (names := self.telling_names(key))}
         reaches: dict[Place, list[str]] = defaultdict(list)
-        for view in self.wiring.views if mentions else ():
+        has_fields = any(map(self.fields, self.wiring.links))
+        for view in self.wiring.views if mentions or has_fields else ():
             above = self.wiring.with_ancestors([view.table.id])
             names = {name for key in above & mentions.keys() for name in mentions[key]}
-            if names or any(map(looks_like_pii, (view.columns or {}).values())):
-                for shown, entry in self.entries_of(view, names):
+            fields = {holder: field for key in sorted(above) for holder, field in self.fields(key).items()}
+            if names or fields or any(map(looks_like_pii, (view.columns or {}).values())):
+                for shown, entry in self.entries_of(view, names, fields):
                     reaches[entry].append(f"{view.label}.{shown}")
         return [self.suggestion(place, reaches[place]) for place in sorted(reaches)]
 
@@ -78,10 +81,26 @@ class Search:
             names += [str(column.name) for column in table.spec.file.columns]
         return {folded(name): name for name in names}
 
-    def entries_of(self, view: View, telling_names: set[str]) -> Iterator[tuple[str, Place]]:
+    def fields_named_in(self, key: str) -> dict[str, str]:
+        """For each name that may be a struct's, a field of it that looks like PII, from YAML or from SQL."""
+        node = self.nodes.get(key)
+        if not node:
+            return {}
+        found = dict(telling_fields(node.raw_code or "")) if self.flows.tracer.is_sql(key) else {}
+        for name, column in (node.columns or {}).items():
+            holder, _, field = name.strip('"`').partition(".")
+            words = [field, *re.findall(r"\w+", str(column.get("data_type") or ""))[1:]]
+            if telling := next(filter(looks_like_pii, words), None):
+                found[folded(holder)] = telling
+        return found
+
+    def entries_of(
+        self, view: View, telling_names: set[str], fields: dict[str, str]
+    ) -> Iterator[tuple[str, Place]]:
         """Each column of a view, with each unmarked column of a telling name that it comes from."""
         table = view.table.id
-        names = {*self.flows.of(table).columns, *self.listed_names(table), *telling_names}
+        written_names = (name for name in (*self.listed_names(table), *telling_names) if "." not in name)
+        names = {*self.flows.of(table).columns, *written_names, *fields}
         columns = view.columns or {name: name for name in sorted(names)}
         for shown, column in columns.items():
             way_up = reachable([Place(table, folded(column))], self.parents)
@@ -90,16 +109,37 @@ class Search:
             if view.columns:
                 written.add(folded(column))
             read = {origin.column for place in way_up for origin in self.named_origins(place)}
-            for place in filter(self.is_unmarked_entry, way_up):
-                if place.column in written | read:
-                    yield str(shown), place
+            known = [place for place in way_up if place.column in written | read]
+            for place in self.telling_entries(known, fields):
+                yield str(shown), place
+
+    def telling_entries(self, way_up: list[Place], fields: dict[str, str]) -> Iterator[Place]:
+        field_of = {
+            above: fields[struct.column]
+            for struct in way_up
+            if struct.column in fields
+            for above in reachable([struct], self.parents)
+        }
+        # For all that tracing knows, `contact.email` may also be the column `email` of a table `contact`.
+        mere_fields = {
+            Place(place.table, folded(field.rpartition(".")[2])) for place, field in field_of.items()
+        }
+        for place in filter(self.is_unmarked_entry, way_up):
+            if looks_like_pii(self.listed_names(place.table).get(place.column, place.column)):
+                if place not in mere_fields or self.is_written(place):
+                    yield place
+            elif place in field_of:
+                field = Place(place.table, f"{place.column}.{field_of[place]}")
+                if folded(field.column) not in self.marks.get(place.table, ()):
+                    yield field
 
     def named_origins(self, place: Place) -> list[Place]:
         origins = self.flows.of(place.table).columns.get(place.column, [])
         return [Place(origin.table, origin.column) for origin in origins]
 
     def is_written(self, place: Place) -> bool:
-        return place.column in self.listed_names(place.table)
+        names = self.listed_names(place.table)
+        return place.column in names or any(name.startswith(f"{place.column}.") for name in names)
 
     def is_settled(self, place: Place) -> bool:
         """Whether someone has said of this very column that it is PII, or that it is not."""
@@ -126,9 +166,8 @@ class Search:
         if self.is_settled(place) or place.column in self.plan.pii.get(place.table, ()):
             return False
         names = self.listed_names(place.table)
-        if place.table not in self.nodes and names and place.column not in names:
-            return False  # a Python table has the columns that it lists
-        return looks_like_pii(names.get(place.column, place.column))
+        # A Python table has the columns that it lists.
+        return place.table in self.nodes or not names or place.column in names
 
     def suggestion(self, place: Place, reaches: list[str]) -> Suggestion:
         label = self.wiring.label(place.table)
@@ -136,6 +175,8 @@ class Search:
         if table := self.wiring.tables.get(place.table):
             folder = self.plan.products[table.product].spec.folder
             file = table.spec.at.file if table.spec else f"{folder}/tables/{table.name}.yaml"
+            if place.column not in self.listed_names(place.table):  # a table file marks a whole struct
+                column = column.partition(".")[0]
             return Suggestion(str(label), column, reaches, file, None)
 
         node = self.nodes[place.table]

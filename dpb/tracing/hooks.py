@@ -40,7 +40,8 @@ class Hooks:
 
     @cached_property
     def calls(self) -> MacroCalls:
-        return MacroCalls(self.wiring.manifest.macros)
+        manifest = self.wiring.manifest
+        return MacroCalls(manifest.macros, manifest.project_name, self.runner.recorders)
 
     @cached_property
     def statements(self) -> list[Statement]:
@@ -52,6 +53,8 @@ class Hooks:
         changes = defaultdict(list)
         for statement in self.statements:
             node, _, write = statement
+            if write.is_value and write.target:
+                continue
             sources = self.tables_in(write.words, statement) | self.behind(write.words)
             # A target that is only known at run time may be any table that the hook names.
             targets = self.tables_in([write.target] if write.target else write.words, statement)
@@ -107,9 +110,15 @@ class Hooks:
     def scratch_tables(self) -> dict[str, list[Statement]]:
         found = defaultdict(list)
         for statement in self.statements:
-            if (name := statement.write.target) and not self.tables_in([name], statement):
+            name = statement.write.target
+            if name and (statement.write.is_value or not self.tables_in([name], statement)):
                 found[name].append(statement)
         return dict(found)
+
+    @cached_property
+    def values(self) -> set[str]:
+        """The functions and variables that hooks define."""
+        return {found.write.target for found in self.statements if found.write.is_value} - {""}
 
     def scratch_tables_behind(self, name: str) -> list[str]:
         words = (word for statement in self.scratch_tables[name] for word in statement.write.words)
@@ -121,7 +130,7 @@ class Hooks:
             if word in statement.placeholders:
                 tables.add(statement.placeholders[word])
             else:
-                tables.update(self.wiring.tables_named.get(word, ()))
+                tables.update(self.wiring.tables_meant_by(word))
         return tables
 
     def statements_of(self, node: Node) -> Iterator[Statement]:

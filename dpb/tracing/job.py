@@ -30,6 +30,7 @@ class Write(NamedTuple):
     target: str  # empty if it is only known at run time
     words: tuple[str, ...]  # all that may name a table or a column that it reads
     is_in_place: bool  # whether it may move values between the target's own columns
+    is_value: bool = False  # whether the target is a function or a variable, and no table
 
 
 class Parent(Struct, frozen=True):

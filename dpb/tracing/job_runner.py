@@ -10,7 +10,7 @@ from dpb.runtime.dbt.drift import code_checksum
 from dpb.spec.project import Project
 from dpb.tracing.cache import TraceCache
 from dpb.tracing.job import Job, Parent, Trace
-from dpb.tracing.names import possible_tables
+from dpb.tracing.names import Code, possible_tables
 from dpb.tracing.project_files import ProjectFiles
 from dpb.tracing.table_columns import Relation
 from dpb.tracing.wiring import Wiring
@@ -25,6 +25,7 @@ class JobRunner:
         self.wiring = wiring
         self.manifest = wiring.manifest
         self.cache_file = cache_file
+        self.recorders = project.settings.dbt.recorders
         # The settings, and not the manifest, since a developer's target may be another warehouse.
         warehouse = project.settings.warehouse
         self.adapter = (self.manifest.adapter or "") if warehouse == "other" else warehouse
@@ -36,7 +37,7 @@ class JobRunner:
     @cached_property
     def cache(self) -> TraceCache:
         macros = self.manifest.macros
-        setting = [self.manifest.project_name, sorted(macros), self.files.search_orders]
+        setting = [self.manifest.project_name, sorted(macros), self.files.search_orders, self.recorders]
         checksum_of = cache(lambda key: code_checksum(macros[key].macro_sql) if key in macros else None)
         return TraceCache(self.cache_file, setting, checksum_of)
 
@@ -45,7 +46,9 @@ class JobRunner:
         from dpb.tracing.model import ModelTracer  # and so sqlglot
 
         manifest = self.manifest
-        return ModelTracer(self.adapter, manifest.macros, manifest.project_name, self.files.search_orders)
+        return ModelTracer(
+            self.adapter, manifest.macros, manifest.project_name, self.files.search_orders, self.recorders
+        )
 
     def run(self, job: Job) -> Trace:
         return self.cache.trace(job, lambda job: self.model_tracer.trace(job))
@@ -63,7 +66,7 @@ class JobRunner:
 
 def words_of(node: Node) -> tuple[str, ...]:
     """What may name a table, in code that is no query."""
-    return tuple(sorted(possible_tables([node.raw_code or ""])))
+    return tuple(sorted(possible_tables([Code(node.raw_code or "")])))
 
 
 def parent_of(node: Node, relation: Relation, view_names: Iterable[str] = ()) -> Parent:

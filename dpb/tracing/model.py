@@ -12,7 +12,7 @@ from dpb.runtime.pii.marks import folded
 from dpb.tracing.combining import by_name, either
 from dpb.tracing.jinja.rendering import Renderer, Rendering
 from dpb.tracing.job import Job, Purpose, Trace, Write
-from dpb.tracing.names import MacroCalls, possible_tables
+from dpb.tracing.names import Code, MacroCalls, possible_tables
 from dpb.tracing.placeholders import THIS, UNKNOWN, UNKNOWN_MACRO, parent_name
 from dpb.tracing.sql.parsing import TOO_DEEP, parse
 from dpb.tracing.sql.queries import Reader
@@ -26,13 +26,18 @@ MAX_ROUNDS = 100
 
 class ModelTracer:
     def __init__(
-        self, adapter: str, macros: Mapping[str, Macro], root: str, search_orders: Mapping[str, Sequence[str]]
+        self,
+        adapter: str,
+        macros: Mapping[str, Macro],
+        root: str,
+        search_orders: Mapping[str, Sequence[str]],
+        recorders: Sequence[str] = (),
     ) -> None:
         dialect = DIALECTS.get(adapter, adapter)
         self.dialect = dialect if Dialect.get(dialect) else ""
         syntax = Dialect.get_or_raise(self.dialect)
         self.renderer = Renderer(macros, root, search_orders, syntax.IDENTIFIER_START + syntax.IDENTIFIER_END)
-        self.calls = MacroCalls(macros)
+        self.calls = MacroCalls(macros, root, recorders)
 
     def trace(self, job: Job) -> Trace:
         used = self.renderer.macros.used = {}
@@ -56,19 +61,19 @@ class ModelTracer:
         else:
             note_unique_key(job.node, relation, notes)
             return Trace(relation, None, used, unreferenced(notes), tuple(sorted(notes.uses)), variables=read)
-        texts = [rendering.sql for rendering in renderings] or self.unrendered(code, job)
+        texts = [Code(rendering.sql) for rendering in renderings] or self.unrendered(code, job)
         return Trace((Gap(key),), failure, used, tuple(sorted(possible_tables(texts))), variables=read)
 
-    def unrendered(self, template: str, job: Job) -> list[str]:
+    def unrendered(self, template: str, job: Job) -> list[Code]:
         """The text of a template, and of the macros and vars that it may use."""
         for key in self.calls.called_by(template):
             self.renderer.macros.used[key] = code_checksum(self.calls.macros[key].macro_sql)
-        texts = self.calls.texts(template)
-        code = "".join(texts)
+        pieces = self.calls.code(template, job.node.package_name)
+        code = "".join(piece.text for piece in pieces if not piece.is_recorder)
         values = [
             value for name, value in job.variables.items() if f"'{name}'" in code or f'"{name}"' in code
         ]
-        return [*texts, *map(str, values)]
+        return [*pieces, *(Code(str(value)) for value in values)]
 
     def writes(self, job: Job) -> Iterator[Write]:
         for script in scripts_of(job.node):
@@ -82,14 +87,20 @@ class ModelTracer:
         try:
             renderings = self.renderer.renderings(job, template)
         except (Untraceable, RecursionError):
-            return list(writes_in_jinja(self.unrendered(template, job)))
+            return self.guessed_writes(template, job)
         statements = list(self.renderer.context.queries)
         if is_run:
             statements += [rendering.sql for rendering in renderings]
         writes = list(writes_in_sql(statements))
         if any(UNKNOWN_MACRO in sql for sql in statements):
-            writes += writes_in_jinja(self.unrendered(template, job))
+            writes += self.guessed_writes(template, job)
         return writes
+
+    def guessed_writes(self, template: str, job: Job) -> list[Write]:
+        """A recorder only fills its own tables, and `Recordings` knows with what."""
+        return list(
+            writes_in_jinja([code for code in self.unrendered(template, job) if not code.is_recorder])
+        )
 
     def relation(self, job: Job, renderings: list[Rendering], notes: Notes) -> Relation:
         fresh: list[exp.Expr] = []

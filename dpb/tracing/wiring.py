@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from dpb.dbt.manifest import Manifest
 from dpb.dbt.node import Node
 from dpb.runtime.graphs import reachable
+from dpb.tracing.names import OF_PACKAGE
 
 
 class Place(NamedTuple):
@@ -60,6 +61,15 @@ class Wiring(ABC):
     @abstractmethod
     def dbt_vars(self, key: str) -> Mapping[str, Any] | None:
         """The vars that dpb passes to dbt for a table, or None if no product builds the table."""
+
+    def tables_meant_by(self, word: str) -> Collection[str]:
+        """Those of that name, or with `package:name`, those of them that the package has."""
+        package, _, name = word.rpartition(OF_PACKAGE)
+        tables = self.tables_named.get(name, ())
+        if not package:
+            return tables
+        nodes = self.manifest.nodes
+        return [key for key in tables if key in nodes and nodes[key].package_name == package]
 
     @cached_property
     def order(self) -> list[str]:

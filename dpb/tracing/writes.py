@@ -4,12 +4,12 @@ Patterns find them, since sqlglot reads few statements that are not queries, and
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from dpb.dbt.node import Node
 from dpb.runtime.pii.marks import folded
 from dpb.tracing.job import Write
-from dpb.tracing.names import WORD, without_comments, words_in
+from dpb.tracing.names import WORD, Code, without_comments, words_in
 from dpb.tracing.placeholders import THIS, UNKNOWN, UNKNOWN_MACRO
 
 FLAGS = re.IGNORECASE | re.DOTALL | re.VERBOSE
@@ -25,17 +25,23 @@ IN_PLACE = [
 ]
 FILLS = [
     re.compile(rf"\b(?:into|overwrite)\s+(?:temp\w*\s+|table\s+)*{TABLE}", FLAGS),
-    re.compile(rf"\bcreate\s+(?:\w+\s+){{0,4}}?(?:table|view|macro|function)\s+{TABLE}", FLAGS),
+    re.compile(rf"\bcreate\s+(?:\w+\s+){{0,4}}?(?:table|view)\s+{TABLE}", FLAGS),
     re.compile(rf"\bcopy\s+{TABLE}[^']*\bfrom\b", FLAGS),
     re.compile(r"\bcopy\b.*\bto\s+'[^']*?(\w+)(?:\.\w+)*'", FLAGS),
     re.compile(rf"\balter\s+table\s+{TABLE}.*\b(?:swap\s+with|attach\s+partition)\b", FLAGS),
     re.compile(rf"\b(?:rename\s+to|swap\s+with|inherits?)[\s(]+{TABLE}", FLAGS),
 ]
+# A function or a variable, which a model's SQL can read by its bare name.
+VALUES = [
+    re.compile(rf"\bcreate\s+(?:\w+\s+){{0,4}}?(?:macro|function)\s+{TABLE}", FLAGS),
+    re.compile(r"^\s*(?:declare|set\s+variable|set)\s+@?(\w+)\b.*\bselect\b", FLAGS),
+    re.compile(r"\bset_config\(\s*'([\w.]+)", FLAGS),
+]
 STATEMENT = re.compile(r"(?:'[^']*'|[^;])+")
 QUERY = re.compile(r"[\s(]*(?:select|with|from|set)\b", re.IGNORECASE)
 WRITES_BY_MACRO = re.compile(r"create_(?:table|view)_as|rename_relation|get_\w*(?:merge|insert)_\w*sql")
-MAY_WRITE = re.compile(r"update|merge|into|overwrite|alter|create|copy|rename|insert|\bvar\(", re.IGNORECASE)
-ASKS_WAREHOUSE = re.compile(r"run_query|statement\s*\(|adapter\.(?:execute|rename_relation)")
+MAY_WRITE = re.compile(r"update|merge|into|overwrite|alter|create|copy|rename|insert|select|\bvar\(", FLAGS)
+ASKS_WAREHOUSE = re.compile(r"run_query|statement\s*\(|adapter\.(?:execute|rename_relation)|sql_header")
 
 TABLE_IN_JINJA = re.compile(
     r"""["'][\w.]+["'] | \b(?:from|join|using)\s+(?:\{\{[^{}]*\}\}|[^\n;(){}])*""", FLAGS
@@ -66,28 +72,29 @@ def writes_in_sql(scripts: Iterable[str]) -> Iterator[Write]:
             reads = WORD.findall(folded(statement))
             if target in reads:
                 reads.remove(target)
-            yield Write(
-                target, tuple(sorted({*reads, *(fetched - {target})})), is_in_place or target in reads
-            )
+            words = tuple(sorted({*reads, *(fetched - {target})}))
+            is_value = any(pattern.search(statement) for pattern in VALUES)
+            yield Write(target, words, is_in_place or (target in reads and not is_value), is_value)
 
 
-def writes_in_jinja(texts: Iterable[str]) -> Iterator[Write]:
+def writes_in_jinja(pieces: Sequence[Code]) -> Iterator[Write]:
     """The writes of a template that cannot be rendered. Each may read any table that it names."""
-    code = "\n;".join(map(without_comments, texts))
-    tables = words_in(" ".join(found[0] for found in TABLE_IN_JINJA.finditer(code)))
-    if re.search(r"\bthis\b", code):
-        tables.add(THIS)
-    if WRITES_BY_MACRO.search(code):
+    texts = [without_comments(code.text) for code in pieces]
+    tables = {THIS} if any(re.search(r"\bthis\b", text) for text in texts) else set()
+    for code, text in zip(pieces, texts, strict=True):
+        tables |= code.meanings(words_in(" ".join(found[0] for found in TABLE_IN_JINJA.finditer(text))))
+    if any(map(WRITES_BY_MACRO.search, texts)):
         yield Write("", tuple(sorted(tables)), False)
-    for statement in JINJA_VALUE.sub(UNKNOWN, JINJA_STATEMENT.sub(" ", code)).split(";"):
-        for target, is_in_place in targets(statement):
-            words = tables | words_in(statement) if is_in_place else tables
-            yield Write(target, tuple(sorted(words - {target})), is_in_place)
+    for code, text in zip(pieces, texts, strict=True):
+        for statement in JINJA_VALUE.sub(UNKNOWN, JINJA_STATEMENT.sub(" ", text)).split(";"):
+            for target, is_in_place in targets(statement):
+                words = tables | code.meanings(words_in(statement)) if is_in_place else tables
+                yield Write(target, tuple(sorted(words - {target})), is_in_place)
 
 
 def targets(statement: str) -> Iterator[tuple[str, bool]]:
     """The last part of the name of each table that it writes to, and whether it does so in place."""
-    for pattern in (*IN_PLACE, *FILLS):
+    for pattern in (*IN_PLACE, *FILLS, *VALUES):
         for found in pattern.finditer(statement):
             name = folded(found[1].strip('"`[]').rpartition(".")[2])
             is_unknown = UNKNOWN in name or UNKNOWN_MACRO in name

@@ -92,6 +92,7 @@ class DbtContext:
             "get_columns_in_relation": lambda: self.columns,
             "project_name": lambda: macros.root,
             "render": lambda: render,
+            "set_sql_header": lambda: self.statement,
         }
         if job.purpose == Purpose.WRITES:
             self.makers["run_query"] = lambda: self.run_query
@@ -269,6 +270,11 @@ class Config:
         return self[name]
 
     require = get
+
+    def set(self, name: str, value: object) -> str:
+        if name == "sql_header":
+            self._context.run_query(value)
+        return ""
 
     def meta_get(self, name: str, default: object = None) -> object:
         return self.meta.get(name, default)

@@ -13,7 +13,18 @@ from dpb.tracing.table_columns import Gap, watched
 from tests.unit.tracing.test_conditions import TIED
 from tests.unit.tracing.test_tracing_sql import CARRIED, UNTRACEABLE
 
-ADAPTERS = ["postgres", "duckdb", "snowflake", "bigquery", "trino", "redshift", "databricks", "clickhouse", "sqlserver", "mysql"]
+ADAPTERS = [
+    "postgres",
+    "duckdb",
+    "snowflake",
+    "bigquery",
+    "trino",
+    "redshift",
+    "databricks",
+    "clickhouse",
+    "sqlserver",
+    "mysql",
+]
 P = "@raw.people"
 WORD = re.compile(r"@[\w.]+|\{\{.*?\}\}|\{%.*?%\}|'[^']*'|\w+|\S")
 VALID = [
