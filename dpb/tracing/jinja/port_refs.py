@@ -6,7 +6,7 @@ So the schema is rendered as a placeholder, and all that is not known to be harm
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, wraps
 from types import BuiltinMethodType
 from typing import Any, NamedTuple
 
@@ -33,7 +33,7 @@ READ = re.compile(rf"\b(from|join)\s+{DATABASE}\.dpb__schema_\d+", re.IGNORECASE
 ONLY_READS = re.compile(r"get_columns_in_\w+|get_missing_columns|get_where_subquery|(\w+__)?test_\w+")
 # These methods of texts, lists and dicts only pass their arguments on.
 PASSING_ON = {"append", "extend", "insert", "update", "join", "format"}
-SEARCHING = {"startswith", "endswith", "find", "rfind", "index", "count"}
+TESTS_OF_KIND = {"defined", "undefined", "none", "string", "mapping", "iterable", "sequence", "number"}
 TEST_TAG = re.compile(r"(\{%[-+]?\s*)(?:test\s+\w+|(end)test\b)")
 
 Notice = Callable[[object, str], None]
@@ -81,6 +81,13 @@ class PortTable(Table):
     def __getitem__(self, name: str) -> Any:
         return getattr(self, name)
 
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Unknown | str):
+            self._notice(self, "compares the name of")
+        return self is other
+
+    __hash__ = Table.__hash__
+
     def include(self, **parts: bool) -> Any:
         if not parts.get("identifier", True):
             return f"{DATABASE}.{self.schema}"
@@ -94,7 +101,27 @@ class WatchingSandbox(Sandbox):
 
     def __init__(self) -> None:
         super().__init__()
+        for name, function in self.filters.items():
+            if name != "dpb_compared":
+                self.filters[name] = self.watched(name, function)
+        for name in self.tests.keys() - TESTS_OF_KIND:
+            self.tests[name] = self.watched(name, self.tests[name])
         self.filters["dpb_items"] = self.items_of
+
+    def watched(self, name: str, function: Any) -> Any:
+        place = int(hasattr(function, "jinja_pass_arg"))  # some are first given a context
+
+        @wraps(function)
+        def watching(*arguments: Any, **named: Any) -> Any:
+            return self.made_from(arguments[place], name, function(*arguments, **named))
+
+        return watching
+
+    def made_from(self, subject: object, how: str, result: object) -> object:
+        """What is made from a name can be followed only as long as the placeholder stays whole."""
+        if isinstance(subject, str | Table) and not list(ports_named_in(result)):
+            self.notice(subject, f"calls {how} on the name of")
+        return result
 
     def parse(self, source: str, name: str | None = None, filename: str | None = None) -> nodes.Template:
         as_macro = TEST_TAG.sub(lambda tag: tag[1] + ("endmacro" if tag[2] else "macro dpb_body"), source)
@@ -102,6 +129,11 @@ class WatchingSandbox(Sandbox):
         for loop in list(tree.find_all(nodes.For)):
             width = nodes.Const(len(loop.target.items) if isinstance(loop.target, nodes.Tuple) else 0)
             loop.iter = nodes.Filter(loop.iter, "dpb_items", [width], [], None, None, lineno=1)
+        for item in list(tree.find_all(nodes.Getitem)):
+            if isinstance(item.arg, nodes.Slice):
+                item.node = nodes.Filter(
+                    item.node, "dpb_compared", [nodes.Const("")], [], None, None, lineno=1
+                )
         return tree
 
     def items_of(self, value: object, width: int) -> object:
@@ -113,7 +145,7 @@ class WatchingSandbox(Sandbox):
 
     def compared(self, value: object, what: str) -> object:
         if isinstance(value, str):
-            self.notice(value, "compares the schema of")
+            self.notice(value, "looks at the schema of")
         return super().compared(value, what)
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -133,8 +165,9 @@ class WatchingSandbox(Sandbox):
                 given = [*arguments, *(value for key, value in named.items() if not key.startswith("_"))]
                 self.notice(given, f"calls {name} on")
         elif isinstance(callee, BuiltinMethodType) and callee.__name__ not in PASSING_ON:
-            subject = callee.__self__ if callee.__name__ in SEARCHING else None
-            self.notice([subject, *arguments[:1]], f"calls {callee.__name__} on the name of")
+            self.notice(arguments[:1], f"calls {callee.__name__} on the name of")
+            result = super().call(context, callee, *arguments, **named)
+            return self.made_from(callee.__self__, callee.__name__, result)
         return super().call(context, callee, *arguments, **named)
 
 
@@ -143,6 +176,7 @@ class PortContext(DbtContext):
         self.notices: set[tuple[int, str]] = set()
         for number in job.ports:
             self.tables[number] = PortTable(job, number, self.choices, self.notice)
+        self.makers["builtins"] = lambda: self.partly_known("builtins", ref=self.ref, source=self.source)
         self.makers["api"] = lambda: self.partly_known(
             "api", Relation=self.partly_known("api.Relation", create=self.created)
         )
