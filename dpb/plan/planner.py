@@ -48,7 +48,7 @@ def make_plan(project: Project, manifest: Manifest, problems: Problems, cache: P
     plan, wiring, spread = plan_with_open_questions(project, manifest, problems, cache, questions=problems)
     if spread:
         Asker(spread, problems).ask_all()
-    for cut in Cuts(plan, wiring.graph).bad_ones():
+    for cut in Cuts(plan, wiring.graph, cache).bad_ones():
         problems.error(cut.at, f"{cut.what}; {cut.fix}")
     check_freshness(plan.products, problems)
     check_watches(wiring.graph, problems)

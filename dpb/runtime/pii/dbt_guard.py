@@ -22,6 +22,7 @@ from .edited_files import note_unchecked, rows_of_edited_files, withdraw_note
 from .facts import Breach, DbtFacts
 from .holdings import NewBuild, ParentPii, released, untraced_rows
 from .marks import folded
+from .masked_inputs import null_columns
 from .node_places import remember_places, remembered_places
 from .product_pii import ProductPii, parents_in_stage
 from .variables import DbtVars, reads_vars_file
@@ -130,9 +131,25 @@ class DbtGuard:
             remember_places(self.records, self.facts)
 
         builds = {node: self.product.with_findings(build) for node, build in self.builds.items()}
+        builds = self.with_null_columns(builds)
         if self.breaches:  # which must be mended before the rows that came of them can be
             return CheckedBuilds(builds, failure_of(self.breaches))
         return CheckedBuilds(builds, "\n".join(self.product.refusals()) or None)
+
+    def with_null_columns(self, builds: dict[str, Build]) -> dict[str, Build]:
+        """Rows that got NULLs from a masked input keep them."""
+        if not self.run.product["inputs"]:
+            return builds
+        earlier = {build.table_name: build.null_columns for build in self.records.builds.read()}
+        inputs = self.product.inputs if self.reads_ports else {}
+        found = {}
+        for node, build in builds.items():
+            nulls = null_columns(build.table_name, self.run.product, inputs)
+            is_kept = not self.dbt or node not in self.dbt.results
+            if is_kept or self.keeps_rows(node, is_kept):
+                nulls.update(earlier.get(build.table_name, ()))
+            found[node] = replace(build, null_columns=sorted(nulls))
+        return found
 
     def variables(self) -> DbtVars:
         given = self.dbt.vars if self.dbt else None
