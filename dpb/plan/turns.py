@@ -66,6 +66,8 @@ class Turns:
         return self.calls.reaches(code, RUNS_SQL) and self.calls.reaches(code, CHANGES)
 
     def script_keeps_to_itself(self, script: str) -> bool:
+        if self.calls.reaches(script, WIDE_GRANT):  # on any branch, and in any macro
+            return False
         sketch = Sketch(self.side_statements, Node("", "", "model", ""))
         text = ";".join([sketch.of_template(script, {"this": THIS}), *sketch.statements])
         statements = STRING_OR_COMMENT.sub(" ", text).lower().split(";")

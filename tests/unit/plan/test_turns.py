@@ -27,6 +27,8 @@ def turns(sketch):
         "create table if not exists log (n int)",
         "alter table {{ this }} add foreign key (id) references other (id)",
         "{{ open_up() }}",
+        "{% set _ = open_up() %}",
+        "{% if x %}analyze {{ this }} {% else %}" + GRANT + "{% endif %}",
         "call tidy()",
     ],
 )
