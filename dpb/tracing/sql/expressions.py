@@ -38,6 +38,11 @@ ROW_FUNCTIONS = (
 
 
 def flow_of(expression: exp.Expr, scope: Scope) -> Flow:
+    value = expression.this if isinstance(expression, exp.Alias) else expression
+    if isinstance(value, exp.Column):  # as most are
+        flow = flow_of_leaf(value, scope)
+        scope.notes.budget.spend(1 + len(flow) // 4)
+        return flow
     flows = []
     for leaf, doubt in leaves(expression):
         flow = flow_of_leaf(leaf, scope)

@@ -63,7 +63,8 @@ class Joins:
         if not self.wants_doubts:
             return
         for item in select.expressions:
-            self.found.add_selected(item)
+            if not isinstance(value := item.unalias(), exp.Column):
+                self.found.add_selected(value)
         if (order := select.args.get("order")) and any(map(select.args.get, ("limit", "distinct"))):
             self.add_condition(order, Sense.EITHER)
 

@@ -19,8 +19,10 @@ TOO_DEEP = "its SQL is nested too deeply"
 NOT_UNDERSTOOD = "its SQL is not understood"
 OPENING = {TokenType.L_PAREN, TokenType.L_BRACKET, TokenType.L_BRACE, TokenType.CASE}
 CLOSING = {TokenType.R_PAREN, TokenType.R_BRACKET, TokenType.R_BRACE, TokenType.END}
+PLAIN = {TokenType.VAR, TokenType.STRING, TokenType.NUMBER, TokenType.NULL}
+AFTER_A_VALUE = {TokenType.COMMA, TokenType.ALIAS, TokenType.R_PAREN, TokenType.WHEN, TokenType.END}
 MAX_DEPTH = 64
-STEPS_A_TOKEN = 100  # ordinary SQL takes under 10
+STEPS_A_TOKEN = 100
 SPARE_STEPS = 50_000
 
 # Room for MAX_DEPTH, so that the verdict does not depend on how deep the caller's own stack is.
@@ -74,12 +76,27 @@ def counting(base: Any) -> Any:
             super().__init__(**options)
             self.budget = budget or Budget(SPARE_STEPS, NOT_UNDERSTOOD)
 
-        def _advance(self, times: int = 1) -> None:
-            self.budget.spend()
-            base._advance(self, times)
+        def _retreat(self, index: int) -> None:
+            self.budget.spend(1 + abs(self._index - index))
+            base._retreat(self, index)
 
-        def _match_text_seq(self, *texts: str, advance: bool = True) -> Any:
-            self.budget.spend()  # a loop that is stuck on one token never advances
-            return base._match_text_seq(self, *texts, advance=advance)
+        def _parse_id_var(self, *arguments: Any, **options: Any) -> Any:
+            self.budget.spend()  # a loop that is stuck on one token never retreats
+            return base._parse_id_var(self, *arguments, **options)
+
+        def _parse_disjunction(self) -> Any:
+            """Most values are a plain column or a literal, and need no descent through every operator."""
+            self.budget.spend()
+            is_plain = is_plain_value(self._tokens[self._index : self._index + 4])
+            return self._parse_type() if is_plain else base._parse_disjunction(self)
 
     return CountingParser
+
+
+def is_plain_value(tokens: list[Token]) -> bool:
+    """Whether they start with `a`, `t.a` or a literal, and the value ends there."""
+    if len(tokens) < 4 or tokens[0].token_type not in PLAIN:
+        return False
+    if tokens[1].token_type == TokenType.DOT:
+        return tokens[2].token_type == TokenType.VAR and tokens[3].token_type in AFTER_A_VALUE
+    return tokens[1].token_type in AFTER_A_VALUE

@@ -133,7 +133,10 @@ class Scope:
             scope = scope.outer
 
     def source(self, name: str) -> Source | None:
-        return next((source for source in self.sources_in_sight() if name in source.names), None)
+        for source in self.sources:
+            if name in source.names:
+                return source
+        return self.outer.source(name) if self.outer else None
 
     def sources_in_sight(self) -> list[Source]:
         return [source for scope in self.outwards() for source in scope.sources]
@@ -153,7 +156,7 @@ class Scope:
 
     def column(self, parts: list[str]) -> Flow:
         """The flow of `a`, `t.a`, `schema.t.a`, or a field of one of them."""
-        if any(UNKNOWN in part for part in parts):
+        if UNKNOWN in " ".join(parts):
             return unknown("it selects text that is only known at run time")
         if OTHER_COLUMNS.search(parts[-1]):
             return NOTHING  # whatever is watched was listed by name beside it
