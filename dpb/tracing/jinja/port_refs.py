@@ -224,7 +224,7 @@ class PortRenderer(Renderer):
         context.watch(job)
         self.watching.notice = context.notice
         self.sandbox.lookup = context.lookup
-        self.sandbox.calls = 0
+        self.sandbox.refill()
         self.sandbox.choices = choices
         texts = []
         is_whole = True
