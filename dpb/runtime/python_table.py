@@ -8,6 +8,7 @@ from typing import Any
 from .digests import digest_of, file_digest
 from .inputs.places import input_places, input_relations
 from .lineage.recording import python_lineage
+from .pii.masked_inputs import require_clear_inputs
 from .pii.python_guard import check_python_build
 from .product import BuildSpec
 from .publishing.testing import signature_for_checks
@@ -46,6 +47,7 @@ def build_python_table(
         with run.warehouse.session() as session:
             open_records(session, run)
             places = input_places(session, run)
+            require_clear_inputs(run.product, places)
             if table in run.product.get("cached", ()):
                 from .reuse.python_cache import PythonCache  # only for: cache
 

@@ -8,7 +8,7 @@ from ..dbt.program import dbt_program, sharing_start
 from ..history.recording import report_failure, reporting_to_history
 from ..options import Options
 from ..product import BuildSpec, DbtSpec
-from ..publishing.publisher import withdraw_ports
+from ..publishing.take_over import settle_ports
 from ..run import Deployment, Run
 from ..warehouses.base import named_errors
 from .apply_access import apply_access
@@ -52,8 +52,8 @@ def perform(step: Step, run: Run) -> object:
     warming = warming_dbt(run.deployment, run.options) if step is dbt_step else nullcontext()
     reporting = nullcontext(run) if step is mark_announced else reporting_to_history(run)
     with reporting as run, warming, named_errors(run.connection, run.task):
-        if run.connection and "apply_access" not in run.product["tasks"]:
-            withdraw_ports(run)
+        if run.connection:
+            settle_ports(run)
         return step(run.product["tasks"].get(run.task), run)
 
 
