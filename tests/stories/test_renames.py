@@ -205,7 +205,7 @@ def test_the_view_of_a_consumers_renamed_model_is_pruned_once_it_holds_an_old_in
 
 
 def test_status_counts_the_warnings_of_tables_that_no_port_shows(repo):
-    rule = "rules: [{row_count: 5, severity: warning}]"
+    rule = "rules: [{row_count: {min: 5, severity: warning}}]"
     repo.without_dbt({PRODUCT: "outputs: {p_v1: {tables: t}}"})
     repo.python_table("p", "t", "select 1 as id", rule).python_table("p", "u", "select 1 as id", rule).dpb(
         "run"
