@@ -11,7 +11,7 @@ from dpb.dbt.manifest import Manifest
 from dpb.dbt.node import Node
 from dpb.dbt.project import read_dbt_yaml
 from dpb.errors import DpbError, Position
-from dpb.runtime.dbt.same_tables import Address, unquoted
+from dpb.runtime.dbt.same_tables import GENERATED_SOURCES, Address, unquoted
 
 COMPUTED_ALIAS = re.compile(r"""\balias\s*=(?!=)(?!\s*(['"])[^'"{]*\1\s*[,)])""")
 MAY_COMPUTE_NAME = re.compile(r"\b(identifier|alias)\W[^\n]*(\{[{%]|[>|]-?\s*$)", re.MULTILINE)
@@ -36,11 +36,14 @@ def table_names(node: Node) -> set[str]:
     return {unquoted(name) for name in (node.name, node.identifier, node.alias) if name}
 
 
+def is_generated(node: Node) -> bool:
+    return node.original_file_path.endswith(GENERATED_SOURCES)
+
+
 class Namesakes:
     """Any schema can differ by target. A table's own name is taken to, only where Jinja computes it."""
 
-    def __init__(self, manifest: Manifest, folder: Path, generated: set[str]) -> None:
-        """`generated` names dpb's own sources, whose Jinja leads to no table of the project's."""
+    def __init__(self, manifest: Manifest, folder: Path) -> None:
         self.manifest = manifest
         self.folder = folder
         self.computed_in = cache(self.names_computed_in)
@@ -49,7 +52,7 @@ class Namesakes:
         for key, node in manifest.stored.items() if manifest.sources else ():
             for name in table_names(node):
                 self.named[name].add(key)
-            if node.source_name not in generated and self.has_computed_name(node):
+            if not is_generated(node) and self.has_computed_name(node):
                 self.computed.add(key)
 
     def of(self, key: str) -> set[str]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from dpb.dbt.manifest import Manifest
 from dpb.dbt.merging import MergedManifest
-from dpb.dbt.namesakes import Namesakes
+from dpb.dbt.namesakes import Namesakes, is_generated
 from dpb.dbt.parsing import current_manifest
 from dpb.dbt.project import DbtProject
 from dpb.dbt.targets import learn_database
@@ -87,8 +87,8 @@ class Parses:
         marks = [*(table.file.marks for table in tables), *(node.marks for node in manifest.nodes.values())]
         if not any(True in found.values() for found in marks):
             return False
-        namesakes = Namesakes(manifest, self.dbt.folder, set())
-        return any(map(namesakes.of, manifest.sources))
+        namesakes = Namesakes(manifest, self.dbt.folder)
+        return any(namesakes.of(key) for key, node in manifest.sources.items() if not is_generated(node))
 
     def of_other_instances(self) -> Iterator[Manifest]:
         """One that cannot be parsed here is left to its own `generate`, and to its tasks' checks."""

@@ -18,7 +18,7 @@ def with_namesakes(
 ) -> dict[str, ProductPlan]:
     if not graph.manifest.sources:
         return dict(products)
-    namesakes = Namesakes(graph.manifest, project.root / graph.folder, set(graph.python_sources))
+    namesakes = Namesakes(graph.manifest, project.root / graph.folder)
     views = [view for product in products.values() for port in product.ports.values() for view in port.views]
     live = {view.table.id for view in views if view.commit == "live"}
     of_ports = {key for key, (_, view) in graph.links.items() if view and not graph.is_handwritten(key)}

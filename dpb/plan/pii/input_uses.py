@@ -90,8 +90,6 @@ class ProductUses:
         for key, target in links.items():
             if isinstance(target, View) and target.label in self.views:
                 self.add_input(key, target)
-        if any(not table.node for table in self.product.tables.values()):
-            return []  # a function is handed every input, and a task takes it to compute on all
         for view in self.views.values():
             if view in links.values():
                 self.uses.setdefault(view.label, {})["computed_on"] = {}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ..pii.marks import folded
 from ..product import DbtSpec
 
+GENERATED_SOURCES = "/dpb/sources.yml"
 TABLE_KINDS = ("source", "model", "seed", "snapshot")
 
 
@@ -46,7 +47,7 @@ def address(database: str | None, schema: str | None, name: str | None) -> Addre
 
 def is_port_source(node: Mapping[str, Any]) -> bool:
     """One that dpb generates, and that each task points at the place where it reads that port."""
-    is_generated = (node.get("original_file_path") or "").endswith("/dpb/sources.yml")
+    is_generated = (node.get("original_file_path") or "").endswith(GENERATED_SOURCES)
     return is_generated and not unquoted(node["schema"]).endswith("_private")
 
 

@@ -1,5 +1,6 @@
 """A port may mask a column that generation took for clear. No task computes on the NULLs in it."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from ..product import InputUses, Location, Product
@@ -8,16 +9,22 @@ from .assumed import ANY_COLUMNS
 from .marks import is_among
 
 
-def uses_of(name: str, product: Product) -> InputUses:
-    """Where generation traced nothing, whatever reads an input may compute on all of it."""
+def sql_readers(name: str, product: Product) -> dict[str, str]:
+    """By column. Where generation traced nothing, a task that reads an input may compute on all of it."""
     uses = product["inputs"][name].get("uses", {})
     if "computed_on" in uses:
-        return uses
+        return uses["computed_on"]
     for task, spec in product["tasks"].items():
-        readers = [*spec.get("links", {}).values(), *(rule.get("to") for rule in spec.get("rules", ()))]
-        if "function" in spec or name in readers:
-            return {**uses, "computed_on": {ANY_COLUMNS: spec.get("table", task)}}
-    return uses
+        if name in [*spec.get("links", {}).values(), *(rule.get("to") for rule in spec.get("rules", ()))]:
+            return {ANY_COLUMNS: task}
+    return {}
+
+
+def python_reader(name: str, column: str, product: Product) -> str | None:
+    """A function is handed every input. Its author knows of the marked PII, which a borrowed port masks."""
+    if is_among(column, product["inputs"][name].get("pii", ())):
+        return None
+    return next((spec["table"] for spec in product["tasks"].values() if "function" in spec), None)
 
 
 def unexpected_nulls(place: Location, uses: InputUses) -> list[str]:
@@ -33,17 +40,20 @@ def require_clear_inputs(product: Product, inputs: Mapping[str, Location]) -> No
 def refusals_of(name: str, place: Location, product: Product) -> Iterator[str]:
     if not place["masked"] and not place.get("nulls"):
         return
-    uses = uses_of(name, product)
-    readers = uses.get("computed_on", {})
-    nulls = unexpected_nulls(place, uses)
-    if columns := [column for column in nulls if column in readers or ANY_COLUMNS in readers]:
-        reader = readers.get(columns[0])
-        use = f"{reader} computes on" if reader else f"{readers[ANY_COLUMNS]} may compute on"
+    uses = product["inputs"][name].get("uses", {})
+    readers = sql_readers(name, product)
+    columns_by_use = defaultdict(list)
+    for column in unexpected_nulls(place, uses):
+        if column in readers:
+            columns_by_use[f"{readers[column]} computes on"].append(column)
+        elif reader := readers.get(ANY_COLUMNS) or python_reader(name, column, product):
+            columns_by_use[f"{reader} may compute on"].append(column)
+    for use, columns in columns_by_use.items():
         yield (
             f"{use} {listed(columns)} of the input {name}, and would get only NULLs, "
             f"{why_and_fix(name, place, columns[0], product)}"
         )
-    elif "source" in uses and "pii" not in place:
+    if "source" in uses and "pii" not in place:
         known = [*uses.get("nulls", ()), *product["inputs"][name].get("pii", ())]
         if columns := [column for column in place["masked"] if not is_among(column, known)]:
             yield (
