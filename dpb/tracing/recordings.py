@@ -1,4 +1,4 @@
-"""The tables that get rows from dbt's tests: stored failures, and what packages and macros record."""
+"""The tables that get rows from tests, materializations and recorders, which dbt's graph does not show."""
 
 import re
 from collections import defaultdict
@@ -12,6 +12,7 @@ from dpb.tracing.hooks import Hooks
 from dpb.tracing.writes import ASKS_WAREHOUSE, writes_in_jinja
 
 TEST_MATERIALIZATION = re.compile(r"macro\.\w+\.materialization_test_\w+")
+MATERIALIZATION = re.compile(r"macro\.\w+\.materialization_(?P<name>\w+)_[^_]+")
 READS_MESSAGES = re.compile(r"""\.message\b|["']message["']""")
 
 
@@ -30,7 +31,13 @@ class Recordings:
 
     @cached_property
     def all(self) -> list[Recording]:
-        return [*self.stored_failures(), *self.by_materializations(), *self.by_tests(), *self.by_recorders()]
+        return [
+            *self.stored_failures(),
+            *self.by_test_materializations(),
+            *self.by_materializations(),
+            *self.by_tests(),
+            *self.by_recorders(),
+        ]
 
     @cached_property
     def tests_named(self) -> dict[str, list[Node]]:
@@ -52,7 +59,7 @@ class Recordings:
                     reason = f"the test {test.name} stores its failing rows in it"
                     yield Recording(key, reason, self.read_by([test]))
 
-    def by_materializations(self) -> Iterator[Recording]:
+    def by_test_materializations(self) -> Iterator[Recording]:
         """One sees the rows of every test, and may leave them for a hook of its package to write."""
         for key in filter(TEST_MATERIALIZATION.fullmatch, self.manifest.macros):
             macro = self.manifest.macros[key]
@@ -72,6 +79,19 @@ class Recordings:
             reason = f"the test materialization of {package} may copy the failing rows of tests into it"
             tested = self.read_by(self.tests)
             yield from (Recording(table, reason, tested) for table in sorted(tables))
+
+    def by_materializations(self) -> Iterator[Recording]:
+        """One for models may copy each to a table that it names, as a hook may."""
+        for key, macro in self.manifest.macros.items():
+            if not (found := MATERIALIZATION.fullmatch(key)):
+                continue
+            models = frozenset(
+                table for table, node in self.manifest.tables.items() if node.materialized == found["name"]
+            )
+            code = self.hooks.calls.code(macro.macro_sql, macro.package_name) if models else []
+            for name in sorted({write.target for write in writes_in_jinja(code)} - {""}):
+                for table in sorted(self.wiring.tables_meant_by(name)):
+                    yield Recording(table, f"the materialization {found['name']} writes to it", models)
 
     def by_tests(self) -> Iterator[Recording]:
         """A test's own macro may write what it finds."""

@@ -13,7 +13,8 @@ from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import missing
 
 from dpb.tracing.budget import Budget
-from dpb.tracing.jinja.symbolic_values import Choices, Unknown, derived
+from dpb.tracing.jinja.dbt_objects import Namespace
+from dpb.tracing.jinja.symbolic_values import Choices, Unknown, derived, is_internal
 from dpb.tracing.placeholders import UNKNOWN
 from dpb.tracing.table_columns import Untraceable
 
@@ -80,6 +81,11 @@ class Sandbox(SandboxedEnvironment):
         ]:
             output.nodes = [filtered(part, "dpb_charged") for part in output.nodes]
         return self.from_string(tree)
+
+    def is_safe_attribute(self, obj: Any, attr: str, value: Any) -> bool:
+        """A package's macro may start with `_`, as `dbt_utils._is_ephemeral` does."""
+        is_macro = isinstance(obj, Namespace) and not is_internal(attr) and attr not in vars(obj)
+        return is_macro or super().is_safe_attribute(obj, attr, value)
 
     def counted(self, items: Iterable[Any]) -> Iterator[Any]:
         for item in items:

@@ -51,10 +51,11 @@ def add_joined(node: exp.Expr, scope: Scope, joins: Joins) -> None:
         left = list(scope.sources)
         add_item(join.this, scope, joins)
         right = scope.sources[len(left) :]
-        joins.on(join.args.get("on"), "joins on")
-        if join.kind == "ANTI":  # which keeps the rows that fail it
-            joins.on(join.args.get("on"), "joins on", Sense.FALSE)
-        joins.on(join.args.get("match_condition"), "joins on")
+        for condition in (join.args.get("on"), join.args.get("match_condition")):
+            joins.on(condition, "joins on")
+            # The one keeps the rows that fail it, and the other the nearest, as if bound from both sides.
+            if join.kind == "ANTI" or join.method == "ASOF":
+                joins.on(condition, "joins on", Sense.FALSE)
         joins.using(join, left, right)
         for source in right:
             source.is_shown &= join.kind not in ("SEMI", "ANTI")
@@ -145,7 +146,9 @@ def table_called(parts: list[str], node: exp.Expr, scope: Scope) -> Source:
 
 
 def rows_of_function(function: exp.Expr, node: exp.Expr, scope: Scope) -> Relation:
-    note_tables_in_text(function, scope)
+    # What `unnest` itself is given is data, and names no table.
+    for call in function.find_all(exp.Anonymous) if isinstance(function, exp.Unnest) else [function]:
+        note_tables_in_text(call, scope)
     # Its columns are values of their own, and not copies of each other.
     flow = flow_of(function, scope) - scope.notes.made_by(function)
 

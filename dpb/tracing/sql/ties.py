@@ -152,7 +152,7 @@ class Ties:
     def may_compare(self, call: exp.Expr) -> bool:
         """As `nullif(a, b) is null` and `strpos(a, b) > 0` do. In a select list, few functions are tests."""
         if not self.picks_rows:
-            return doubt_of(call) == COMPARISON or isinstance(call, MATCHES)
+            return doubt_of(call) == COMPARISON or isinstance(call, (exp.Nullif, *MATCHES))
         return name_of_function(call) not in SIDE_BY_SIDE and doubt_of(call) != HASH
 
     def results_of(self, case: exp.Case | exp.If) -> list[exp.Expr]:

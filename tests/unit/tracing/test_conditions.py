@@ -57,6 +57,9 @@ TYING = [
 ]
 TIED = [
     *map(joined_on, TYING),
+    f"select v.guest as a from {V} v asof join {P} p on v.guest >= p.born",
+    f"select v.guest as a from {V} v anti join {P} p on v.guest not like p.name",
+    f"select a from (select v.guest as a, nullif(v.guest, p.name) as b from {V} v, {P} p) t where b is null",
     f"select guest as a from {V} where guest ilike any (select name from {P})",
     f"select guest as a from {V} v where exists (select 1 from {P} p where v.guest like p.name)",
     f"select guest as a from {V} v where not exists (select 1 from {P} p where differs(v.guest, p.name))",

@@ -128,3 +128,25 @@ def test_a_header_that_moves_pii_is_a_hook_that_does(shop, header, value):
     [error] = shop.errors()
     assert "reads PII and cannot be traced" in error
     assert "staged.who" in error
+
+
+def test_a_materialization_that_copies_its_model_is_a_hook_that_does(shop):
+    code = "{% call statement() %}insert into raw.visits select * from {{ this }}{% endcall %}"
+    shop.macros["macro.shop.materialization_kept_table_default"] = {"package_name": "shop", "macro_sql": code}
+    assert shop.model("out", "select * from @raw.visits").publish("out").pii("out") == set()
+    [error] = shop.model("staged", "select name as who from @raw.people", materialized="kept_table").errors()
+    assert "since the materialization kept_table writes to it" in error
+
+
+def test_text_in_an_array_names_no_table_and_a_macro_may_start_with_an_underscore(shop):
+    shop.macro("{% macro _kinds() %}['staged', 'people']{% endmacro %}", "kit")
+    shop.model("out", "select who as a from @staged, unnest({{ kit._kinds() }}) as kinds (kind)")
+    assert shop.publish("out").pii("out") == {"a"}
+
+
+def test_samples_that_are_read_through_a_source_are_an_error_too(shop):
+    install(shop, "elementary", materialization=SAMPLE).source("kept")
+    shop.nodes["model.shop.samples"].update(database="db", schema="audit", alias="samples")
+    shop.sources["source.shop.raw.kept"].update(database="db", schema="audit", identifier="samples")
+    [error] = shop.model("out", "select * from @raw.kept").publish("out").errors()
+    assert "the test materialization of elementary may copy" in error
