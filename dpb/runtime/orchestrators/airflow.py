@@ -67,7 +67,7 @@ def run_parameters(with_cache: bool = False) -> dict[str, Any]:
             description="Build nothing, and move the ports to a kept generation: its number, or true.",
         ),
         "accept_row_change": switch("Accept row change", "Publish though a row_change rule is broken."),
-        "take_over": switch("Take over", "Publish though another user or dbt schema did last time."),
+        "take_over": switch("Take over", "Publish the ports of another user, dbt schema or product name."),
     }
 
 

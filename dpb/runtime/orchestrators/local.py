@@ -74,7 +74,7 @@ def run_script(deployment: Deployment, tasks: Mapping[str, LocalTask], arguments
     parser.add_argument("--full-refresh", action="store_true", help="rebuild incremental models")
     parser.add_argument("--vars", type=parse_vars, default={}, metavar="YAML", help="vars for dbt")
     parser.add_argument("--access-only", action="store_true", help="apply masks and grants; build nothing")
-    parser.add_argument("--take-over", action="store_true", help="publish as a new user or dbt schema")
+    parser.add_argument("--take-over", action="store_true", help="publish as a new user, dbt schema or name")
     parser.add_argument("--accept-row-change", action="store_true", help="publish though row_change breaks")
     parser.add_argument(
         "--rollback", nargs="?", const=True, metavar="GENERATION", help="move the ports back; build nothing"
