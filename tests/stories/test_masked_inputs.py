@@ -2,7 +2,7 @@
 
 import json
 
-from tests.stories.test_pii_guards import INCREMENTAL, PEOPLE, product, with_people
+from tests.stories.test_pii_guards import INCREMENTAL, PEOPLE, product, sources, with_people
 
 
 def consumer(name, port):
@@ -62,3 +62,27 @@ def test_a_borrowed_port_is_masked_even_for_a_product_that_is_trusted(repo):
     assert "Run crm in this instance first" in refusal
     repo.dpb("run", "ads", "--instance", "dev", "--upstream")
     assert repo.rows("from dev_ads_v1.reach") == [(1,)]
+
+
+def test_a_mask_that_a_rollback_adds_stops_a_model_and_a_python_table(repo):
+    with_people(repo).write(
+        {
+            **sources(marked="id"),
+            "models/people.sql": f"select id, email as contact from {PEOPLE}",
+            "models/direct.sql": "select count(contact) as n from {{ ref('people') }}",
+            **product("crm", ["people"]),
+            **consumer("direct", "crm_v1"),
+            "dataproducts/py/dataproduct.yaml": "inputs: [{port: crm_v1, masked: true}]",
+        }
+    ).python_table("py", "counted", "select count(contact) as n from {crm_v1__people}")
+    repo.dpb("run", "crm")
+    repo.edit("models/people.sql", "email as", "town as")
+    repo.dpb("run", "crm")
+    repo.edit("models/sources.yml", '"columns": [', '"columns": [{"name": "email", "tags": ["pii"]}, ')
+    repo.dpb("rollback", "crm", "--to", "1")
+
+    log = repo.dpb("run", "direct", "py", code=1).text
+    assert "direct computes on contact of the input crm_v1.people" in log
+    assert "counted may compute on contact of the input crm_v1.people" in log
+    repo.dpb("run")
+    assert repo.rows("from direct_v1.direct union all from py_private.counted") == [(1,), (1,)]
