@@ -76,7 +76,11 @@ def report(orphan: Orphan, is_confirmed: bool, error: str | None, as_json: bool)
 
 def drop_orphans(warehouse: Warehouse, orphans: Sequence[Orphan]) -> dict[str, str]:
     """Returns what stopped each product that is not pruned."""
-    errors = {}
+    errors = {
+        orphan.product: f"{orphan.product} is not pruned: {orphan.obstacle}"
+        for orphan in orphans
+        if orphan.obstacle
+    }
     inputs_alone = [
         orphan._replace(groups=[orphan.inputs], schemas=[]) for orphan in orphans if orphan.inputs
     ]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from dpb.plan.model import Plan, ProductPlan
 from dpb.plan.names import dpb_schema, private_schema
 from dpb.runtime.digests import digest_of
+from dpb.runtime.pii.assumed import REBUILT_EACH_TIME
 from dpb.runtime.publishing.comments import READ_BY, marked_product
 from dpb.runtime.publishing.dependents import views_downstream
 from dpb.runtime.publishing.observe import read_generations
@@ -35,11 +36,12 @@ class Orphan(NamedTuple):
     groups: list[list[Relation]]  # in the order that they can be dropped; each all or nothing
     schemas: list[str]  # dropped if that leaves them empty
     ports: list[str]  # to strike from records that stay
+    obstacle: str | None = None  # why it must stay for now
 
 
 def find_orphans(session: Session, plan: Plan, everything: bool) -> list[Orphan]:
     prefix = plan.project.instance.prefix
-    current = {} if everything else {prefix + name: product for name, product in plan.products.items()}
+    current = {} if everything else living_names(plan)
     found = [
         orphan
         for name, product in current.items()
@@ -157,7 +159,35 @@ def whole_product(session: Session, plan: Plan, name: str, reason: str) -> Orpha
     groups = [in_order(published, home), *([table] for table in python_tables(session, plan, name))]
     groups.append(list(records.values()))  # last, so that a prune which is stopped can be repeated
     schemas = sorted({home, private_schema(name), *(relation.place.schema for relation in published)})
-    return Orphan(name, reason, inputs, list(filter(None, groups)), schemas, [])
+    obstacle = None if name in living_names(plan) else need_of_successor(session, plan, name, published)
+    return Orphan(name, reason, inputs, list(filter(None, groups)), schemas, [], obstacle)
+
+
+def living_names(plan: Plan) -> dict[str, ProductPlan]:
+    return {plan.project.instance.prefix + name: product for name, product in plan.products.items()}
+
+
+def need_of_successor(session: Session, plan: Plan, gone: str, published: Iterable[Relation]) -> str | None:
+    """Another product may now have its ports, or a table whose old rows only its records know the PII of."""
+    ports = {relation.place.schema for relation in published}
+    with reading_records(session, dpb_schema(gone)) as records:
+        builds = records.builds.read() if records else []
+    lasting = {
+        str(build.place).lower()
+        for build in builds
+        if build.pii_columns and build.materialized not in (None, *REBUILT_EACH_TIME)
+    }
+    for name, product in living_names(plan).items():
+        if taken := sorted(ports.intersection(plan.project.instance.prefix + port for port in product.ports)):
+            return f"{product.name} now has {taken[0]}; run dpb run {product.name} --take-over first"
+        nodes = (table.node for table in product.tables.values() if table.node)
+        if inherited := lasting.intersection(f"{node.schema}.{node.alias}".lower() for node in nodes):
+            with reading_records(session, dpb_schema(name)) as records:
+                known = records.pii.read() if records else []
+            inherited -= {f"{record.schema_name}.{record.identifier}".lower() for record in known}
+            if inherited:
+                return f"only its records know where {min(inherited)} holds PII; run {product.name} first"
+    return None
 
 
 def lost_marks(session: Session, home: str) -> list[Relation]:

@@ -137,6 +137,8 @@ def test_a_renamed_product_takes_its_ports_over_with_their_masks_and_history(eit
     assert "published by the data product p" in either.dpb("run", "q", "--access-only", code=1).err
     assert "dpb run q --take-over" in either.dpb("status", code=1).out
 
+    assert "run dpb run q --take-over first" in either.dpb("prune", "--yes", code=1).err
+
     either.dpb("run", "q", "--access-only", "--take-over")
     either.dpb("status")
     assert either.rows("select * from board order by 1") == [(1, None, hashed), (2, None, hashed)]
@@ -212,3 +214,20 @@ def test_status_counts_the_warnings_of_tables_that_no_port_shows(repo):
     )
     [status] = repo.dpb("status", "--json").json
     assert len(status["warnings"]) == len(status["last_run"]["warnings"]) == 2
+
+
+def test_prune_keeps_what_a_gone_product_knows_of_old_rows_until_their_new_product_has_run(repo):
+    repo.rows("create schema raw; create table raw.people as select 'ann@example.com' as email")
+    repo.with_dbt(
+        {"models/sources.yml": SOURCES, "models/p/visits.sql": HISTORY % "email", PRODUCT: port("visits")}
+    )
+    repo.dpb("run")
+    repo.call("mv", "dataproducts/p", "dataproducts/q")
+    repo.edit("dataproducts/q/dataproduct.yaml", "p_v1", "q_v1")
+    repo.write({"models/p/visits.sql": HISTORY % "'none'"})
+
+    assert "only its records know where main.visits holds PII" in repo.dpb("prune", "--yes", code=1).err
+    repo.dpb("run")
+    repo.dpb("prune", "--yes")
+    repo.dpb("run")
+    assert repo.rows("select distinct note from q_v1.visits") == [(None,)]
