@@ -1,5 +1,6 @@
-"""The parts of a node that few commands need, and that are decoded only when one asks."""
+"""A node's whole entry in the manifest, which is decoded only when a command asks for it."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -7,19 +8,32 @@ import msgspec
 
 from dpb.errors import Position, failure
 
+NO_ENTRY = msgspec.Raw(b"{}")
 
-class NodeDetails(msgspec.Struct, frozen=True, gc=False):
-    config: dict[str, Any] | None = None
-    checksum: Any = None
+
+class NodeDetails:
+    def __init__(self, raw: msgspec.Raw = NO_ENTRY) -> None:
+        self.raw = raw
+
+    @cached_property
+    def entry(self) -> dict[str, Any]:
+        return msgspec.json.decode(self.raw, type=dict[str, Any])
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.entry.get("config") or {}
 
     def setting(self, name: str) -> Any:
-        return (self.config or {}).get(name)
+        return self.config.get(name)
 
 
 class Artifact(msgspec.Struct, frozen=True):
-    nodes: dict[str, NodeDetails] = {}
-    sources: dict[str, NodeDetails] | None = None
-    unit_tests: dict[str, NodeDetails] | None = None
+    nodes: dict[str, msgspec.Raw] = {}
+    sources: dict[str, msgspec.Raw] | None = None
+    unit_tests: dict[str, msgspec.Raw] | None = None
+    functions: dict[str, msgspec.Raw] | None = None
+    exposures: dict[str, msgspec.Raw] | None = None
+    metrics: dict[str, msgspec.Raw] | None = None
 
 
 def read_details(manifest: Path) -> dict[str, NodeDetails]:
@@ -28,4 +42,5 @@ def read_details(manifest: Path) -> dict[str, NodeDetails]:
     except msgspec.DecodeError as error:
         message = f"this is not a whole dbt manifest ({error}); make it again with dbt parse"
         raise failure(message, Position(str(manifest))) from None
-    return artifact.nodes | (artifact.sources or {}) | (artifact.unit_tests or {})
+    sections = filter(None, msgspec.structs.astuple(artifact))
+    return {key: NodeDetails(raw) for section in sections for key, raw in section.items()}

@@ -83,7 +83,7 @@ class ProductCode:
         return [
             self.inputs.of_dbt_node(node, node.label),
             details.config,
-            details.checksum if node.resource_type == "unit_test" else None,
+            details.entry.get("checksum") if node.resource_type == "unit_test" else None,
             sorted(node.parents),
             node.test_metadata,
             node.constraints,

@@ -96,7 +96,9 @@ class TableInputs:
         if node.resource_type == "source":
             return (node.schema, node.identifier)
         if node.resource_type == "seed":  # dbt takes no checksum of a large one
-            return digest(self.path_of(node)) or self.manifest.details_of(node.unique_id).checksum
+            return digest(self.path_of(node)) or self.manifest.details_of(node.unique_id).entry.get(
+                "checksum"
+            )
         return node.raw_code or ""
 
     def path_of(self, node: Node) -> Path:
