@@ -125,7 +125,7 @@ def generate(check: bool, output: Path | None, orchestrator: str | None, manifes
     "--vars", "variables", metavar="YAML", default="{}", help="Vars for dbt, such as '{region: emea}'."
 )
 @click.option("--access-only", is_flag=True, help="Apply masks, grants and revocations; build nothing.")
-@click.option("--take-over", is_flag=True, help="Publish though another user or dbt schema did last time.")
+@click.option("--take-over", is_flag=True, help="Publish as a new user, dbt schema or product name.")
 @click.option("--accept-row-change", is_flag=True, help="Publish though a row_change rule is broken.")
 @click.option("-v", "--verbose", is_flag=True, help="Show dbt's log too.")
 @click.option(
@@ -177,7 +177,7 @@ def run(
     type=click.Path(file_okay=False, path_type=Path),
     help="Where dbt wrote its artifacts, as dbt's own flag has it.",
 )
-@click.option("--take-over", is_flag=True, help="Publish though another user or dbt schema did last time.")
+@click.option("--take-over", is_flag=True, help="Publish as a new user, dbt schema or product name.")
 @click.option("--accept-row-change", is_flag=True, help="Publish though a row_change rule is broken.")
 @in_project
 @with_manifest

@@ -1,5 +1,7 @@
 """From a workspace to a ReportContext, of the working tree or of a git ref."""
 
+import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -98,6 +100,9 @@ def lend_setup(now: Workspace, dbt_now: DbtProject, then: Workspace, dbt_then: D
 
 def lend_packages(now: DbtProject, then: DbtProject, checkout: Checkout) -> None:
     """Those installed now stand in, but a local package is taken as it was at the ref."""
+    lock = "package-lock.yml"  # which git may ignore
+    if (now.folder / lock).is_file() and not os.path.lexists(then.folder / lock):
+        shutil.copy(now.folder / lock, then.folder / lock)
     for package in now.packages_path.glob("*"):
         if not (place := then.packages_path / package.name).exists():
             at_ref = checkout.place_of(package.resolve())

@@ -76,6 +76,11 @@ class MacroReach(MacroCalls):
         return [key for key in keys if self.macros[key].package_name in {package, *self.overriding}]
 
     @cached_property
+    def taking_names(self) -> set[str]:
+        """The macros that look others up by a name, which any setting or var may give them."""
+        return {key for key, macro in self.written.items() if self.computed_name.search(macro.macro_sql)}
+
+    @cached_property
     def materializations(self) -> list[str]:
         return [key for key in self.macros if ".materialization_" in key]
 

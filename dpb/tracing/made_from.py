@@ -36,7 +36,8 @@ SHOWN_IN_NODES |= {"functions", "analyses", "exposures", "metrics", "semantic-mo
 SHOWN_IN_NODES |= {"vars", "on-run-start", "on-run-end"}
 
 VAR = re.compile(r"""\b(?:has_)?var\s*\(\s*(?:["']([^"']+)["']\s*[,)])?|[=(,]\s*var\s*(?:[,)]|-?%\})""")
-ATTRIBUTE = re.compile(r"""[."'](\w+)""")
+ATTRIBUTE = re.compile(r"""[."'](?!columns\[\d)(\w+)""")  # `columns[0]` is of a query's result
+BARE_CALL = re.compile(r"\s*(env_var|ref|var|source|doc)\s*\(")
 GRAPH = re.compile(r"""\bgraph\s*(?:\[|\.(?:nodes|sources|exposures|metrics|groups|get)\b)|=\s*graph\b""")
 
 
@@ -95,8 +96,7 @@ class Accounts:
         entry_points = self.reach.called_by_dbt(package, details.config) if is_built else []
         by_dbt = self.reached([], entry_points, package, values)
         variables = by_dbt.variables | own.variables
-        # dbt renders a test's argument with no braces too, if it is a call.
-        templates = [code, *(text for text in (*texts, *strings_in(variables)) if "{" in text or "(" in text)]
+        templates = [code, *filter(is_template, [*texts, *strings_in(variables)])]
 
         # What a package's hook or materialization reads of the nodes, it only reports.
         readers = [*templates, *(() if node.is_project_hook else own.macros.values())]
@@ -130,8 +130,12 @@ class Accounts:
         """A var's value is a template too, which may call macros and read other vars."""
         variables: dict[str, Any] = {}
         while True:
-            text = "\n".join([*texts, *strings_in(variables)])
+            strings = [*texts, *strings_in(variables)]
+            text = "\n".join(filter(is_template, strings))
             macros = self.behind(frozenset([*called, *self.reach.mentioned_in(text, package)]))
+            if not self.reach.taking_names.isdisjoint(macros):
+                named = self.reach.mentioned_in(" ".join(strings), package)
+                macros = self.behind(frozenset([*called, *named]))
             names = vars_in(text).union(*map(self.vars_in, macros.values()))
             if "" in names:  # a name is computed
                 names = (names - {""}) | values.keys()
@@ -196,6 +200,11 @@ def strings_in(value: object, skipped: Collection[str] = ()) -> Iterator[str]:
     elif isinstance(value, list):
         for item in value:
             yield from strings_in(item, skipped)
+
+
+def is_template(text: str) -> bool:
+    """dbt renders a test's argument with no braces too, if it is a call of one of these."""
+    return "{" in text or bool(BARE_CALL.match(text))
 
 
 def vars_in(text: str) -> frozenset[str]:

@@ -15,9 +15,6 @@ from dpb.runtime.pii.marks import folded
 from dpb.spec.shapes import Constant, Duration, Percentage, fields_of
 
 EXEMPTIONS = {"where", "error_if"}  # the options with which a rule need not hold for every row
-COMMENT_OR_CONFIG = re.compile(
-    r"\{\{\s*config\(.*?\)\s*\}\}|\{#.*?#\}|--[^\n]*|/\*.*?\*/|('[^']*')", re.DOTALL
-)
 
 
 class TableCheck(Struct, frozen=True):
@@ -25,7 +22,8 @@ class TableCheck(Struct, frozen=True):
     columns: tuple[str, ...]  # none, if it is about whole rows
     options: dict[str, Any]
     severity: str
-    sql: str = ""  # of a singular test, or a generic one of the project's own; without comments
+    test: str | None = None  # the id, if it is a dbt test
+    code: str | None = None  # what that test is made from, which only `diff` looks up
 
     @property
     def terms(self) -> str:
@@ -45,7 +43,7 @@ class TableCheck(Struct, frozen=True):
         """Whether a reader who relied on `other` can rely on this as well. In doubt, no."""
         if self.severity == "warning" and other.severity == "error":
             return False
-        if self.kind == other.kind and self.sql != other.sql:
+        if self.kind == other.kind and None not in (self.code, other.code) and self.code != other.code:
             return False
         if any(self.options[key] != other.options.get(key) for key in EXEMPTIONS & self.options.keys()):
             return False
@@ -136,9 +134,7 @@ def from_dbt_test(test: Node, plan: Plan) -> TableCheck:
         exemptions["error_if"] = threshold  # so it lets some breaking rows pass
     generic = test.test_metadata
     if not generic:
-        return TableCheck(
-            "dbt_test", (), {"name": test.name, **exemptions}, severity, bare(test.raw_code or "")
-        )
+        return TableCheck("dbt_test", (), {"name": test.name, **exemptions}, severity, test.unique_id)
 
     options = dict(generic.kwargs or {})
     if isinstance(options.get("arguments"), dict):  # before dbt 1.10 it could be a test's own parameter
@@ -153,11 +149,4 @@ def from_dbt_test(test: Node, plan: Plan) -> TableCheck:
         options["column"] = options.pop("field")
         options["to"] = next((nodes[key].label for key in others if key in nodes), options.get("to"))
     columns = (str(column).strip('"`'),) if column else ()
-    macro = plan.manifest.macros.get(plan.manifest.macro_ids.get(f"test_{generic.name}", ""))
-    is_own = macro and macro.package_name == plan.manifest.project_name
-    sql = bare(macro.macro_sql) if macro and is_own else ""
-    return TableCheck(generic.name or test.name, columns, options | exemptions, severity, sql)
-
-
-def bare(sql: str) -> str:
-    return " ".join(COMMENT_OR_CONFIG.sub(lambda found: found[1] or " ", sql).split())
+    return TableCheck(generic.name or test.name, columns, options | exemptions, severity, test.unique_id)

@@ -3,13 +3,13 @@
 import re
 from pathlib import Path
 
-from dpb.dbt.node import Node
 from dpb.plan.model import ProductPlan
 from dpb.report.context import ReportContext
-from dpb.report.diff.table_inputs import TableInputs, digest
+from dpb.report.diff.table_inputs import TableInputs
 from dpb.runtime.graphs import reachable
 from dpb.runtime.product_folder import build_files
 from dpb.spec.settings import Cascade
+from dpb.tracing.made_from import content_digest
 
 OF_THIS_MACHINE = ("dbt.executable", "dbt.profiles_dir")
 IMPORT = re.compile(r"^\s*(?:from\s+([\w.]+)\s+)?import\s+([\w., ]+|\([^)]*)", re.MULTILINE)
@@ -42,10 +42,13 @@ class ProductCode:
         tables = product.tables.values()
         pii = self.context.plan.pii
         return {
-            "files": {str(path.relative_to(self.root)): digest(path) for path in self.files_of(product)},
+            "files": {
+                str(path.relative_to(self.root)): content_digest(path) for path in self.files_of(product)
+            },
             "settings": settings_of(product.spec.cascade),
             "python": {table.id: self.inputs.of_python_table(table) for table in tables if table.build},
-            "dbt": {key: self.of_node(self.manifest.nodes[key]) for key in self.dbt_nodes(product)},
+            "dbt": {key: self.of_node(key, product.name) for key in self.dbt_nodes(product)},
+            "profile": self.profile_of(product),
             "pii": {table.id: set(pii.get(table.id, ())) for table in tables},
         }
 
@@ -77,18 +80,18 @@ class ProductCode:
         below = [key for upstream in upstreams for key in (*upstream.inlined, *upstream.sources)]
         return {*keys, *below, *(self.project_hooks if keys else ())}
 
-    def of_node(self, node: Node) -> list[object]:
-        details = self.manifest.details_of(node.unique_id)
-        columns = (node.columns or {}).items()
-        return [
-            self.inputs.of_dbt_node(node, node.label),
-            details.config,
-            details.entry.get("checksum") if node.resource_type == "unit_test" else None,
-            sorted(node.parents),
-            node.test_metadata,
-            node.constraints,
-            {name: column | {"description": None, "doc_blocks": None} for name, column in columns},
-        ]
+    def of_node(self, key: str, product: str) -> object:
+        made = self.inputs.accounts.of(key, self.inputs.vars_of(product))
+        return made, self.inputs.package_lists_of(self.manifest.nodes[key], made)
+
+    def profile_of(self, product: ProductPlan) -> str | None:
+        """At a ref that lacks it, the root's settings name the one of this machine."""
+        dbt = self.context.dbt
+        if not dbt or not any(table.node for table in product.tables.values()):
+            return None
+        settings = product.spec.settings.dbt
+        paths = (dbt.profiles_file(one) for one in (settings, self.context.plan.project.settings.dbt))
+        return next(filter(None, map(content_digest, paths)), None)
 
 
 def settings_of(cascade: Cascade) -> dict[str, object]:

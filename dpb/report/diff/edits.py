@@ -94,7 +94,8 @@ class Edits:
             return UNKNOWN
         if new.resource_type == "seed":
             delimiter = self.new.plan.manifest.details_of(key).setting("delimiter") or ","
-            return seed_edit(self.old_inputs.path_of(old), self.new_inputs.path_of(new), delimiter)
+            before = self.old_inputs.accounts.path_of(old)
+            return seed_edit(before, self.new_inputs.accounts.path_of(new), delimiter)
         if not old.raw_code or not new.raw_code:
             return UNKNOWN
         return sql_edit(self.with_new_names(old.raw_code), new.raw_code, self.dialect)

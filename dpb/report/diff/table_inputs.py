@@ -1,37 +1,29 @@
 """All that a table is made with, to tell whether it can have changed."""
 
-import hashlib
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 from dpb.dbt.node import Node
-from dpb.dbt.project import read_dbt_yaml
-from dpb.errors import Position
 from dpb.plan.model import Table
 from dpb.report.context import ReportContext
-from dpb.runtime.graphs import reachable
 from dpb.runtime.product_folder import build_files
+from dpb.tracing.made_from import Accounts, MadeFrom, content_digest, without
 
 Parts = dict[str, object]  # by what a report calls each
 
-# Settings of a dbt node that have no say in its columns.
+# Settings and properties of a dbt node that have no say in its columns, unless its code reads them.
 SIDE_SETTINGS = {"access", "description", "docs", "grants", "group", "meta", "persist_docs", "tags"}
 SIDE_SETTINGS |= {"alias", "schema", "materialized", "incremental_strategy", "indexes", "event_time"}
-SIDE_SETTINGS |= {"freshness", "loaded_at_field", "loaded_at_query"}
+SIDE_SETTINGS |= {"freshness", "loaded_at_field", "loaded_at_query", "source_meta", "time_spine"}
+SIDE_SETTINGS |= {"columns", "constraints", "version", "latest_version"}
+COUNTING = {"fail_calc": repr("count(*)"), "limit": repr(None)}  # a test's settings, and their defaults
 PACKAGE_LISTS = ("packages.yml", "dependencies.yml", "package-lock.yml")
-
-
-def words(code: str) -> set[str]:
-    return set(re.findall(r"\w+", code))
-
-
-def digest(path: Path) -> str | None:
-    # git may check out CRLF
-    return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest() if path.is_file() else None
+COMMENT_OR_CONFIG = re.compile(
+    r"\{\{\s*config\(.*?\)\s*\}\}|\{#.*?#\}|--[^\n]*|/\*.*?\*/|('[^']*')", re.DOTALL
+)
 
 
 class TableInputs:
@@ -72,78 +64,76 @@ class TableInputs:
         parts: Parts = {f"the build of {table.name}": how}
         for top in (folder, (folder / file).parent.resolve()):
             paths = (path for path in build_files(top) if not path.name.startswith("."))
-            parts |= {str(path.relative_to(top)): digest(path) for path in paths}
+            parts |= {str(path.relative_to(top)): content_digest(path) for path in paths}
         return parts
 
     def of_dbt_node(self, node: Node, label: str) -> Parts:
-        settings = self.manifest.details_of(node.unique_id).config or {}
-        config = {key: value for key, value in settings.items() if key not in SIDE_SETTINGS}
-        parts = {label: self.content_of(node), f"the config of {label}": config}
-
-        code = node.raw_code or ""
-        macros = {key: self.manifest.macros[key] for key in self.macros_behind(code + json.dumps(config))}
-        for key, macro in macros.items():
-            parts[f"the macro {key.removeprefix('macro.')}"] = macro.macro_sql
-        named = words(" ".join([code, *(macro.macro_sql for macro in macros.values())]))
-        if "var" in named:
-            parts |= {f"the var {name}": value for name, value in self.variables.items() if name in named}
-        packages = {node.package_name, *(macro.package_name for macro in macros.values())}
-        if packages != {self.manifest.project_name}:
-            parts["the list of dbt packages"] = self.package_lists
+        made = self.made_from(node.unique_id)
+        unread = SIDE_SETTINGS - made.attributes | {"name"}
+        settings = [without(made.config, unread), without(made.properties, unread)]
+        # DuckDB reads a source from the file that its meta names.
+        files = [(meta or {}).get("external_location") for meta in (node.all_meta, node.source_meta)]
+        parts: Parts = {
+            label: (made.place, files) if node.resource_type == "source" else made.code,
+            f"the config of {label}": settings,
+            "dbt_project.yml": made.project,
+        }
+        for key, code in (made.macros | made.dbt_macros).items():
+            parts[f"the macro {key.removeprefix('macro.')}"] = code
+        parts |= {f"the var {name}": value for name, value in made.variables.items()}
+        if made.graph:
+            parts[f"the graph that {label} reads"] = made.graph
+        if lists := self.package_lists_of(node, made):
+            parts["the list of dbt packages"] = lists
         return parts
 
-    def content_of(self, node: Node) -> object:
-        if node.resource_type == "source":
-            return (node.schema, node.identifier)
-        if node.resource_type == "seed":  # dbt takes no checksum of a large one
-            return digest(self.path_of(node)) or self.manifest.details_of(node.unique_id).entry.get(
-                "checksum"
-            )
-        return node.raw_code or ""
+    def code_of_test(self, key: str) -> str:
+        """All that decides which rows it finds, less its arguments. Comments and layout do not count."""
+        node = self.manifest.nodes[key]
+        made = self.made_from(key)
+        texts = ["" if node.test_metadata else made.code, *made.macros.values(), *made.dbt_macros.values()]
+        texts += (f"{name}={value}" for name, value in made.variables.items())
+        texts += (
+            made.config[name] for name, usual in COUNTING.items() if made.config.get(name, usual) != usual
+        )
+        return " ".join(word for text in texts for word in without_comments(text).split())
 
-    def path_of(self, node: Node) -> Path:
-        return self.plan.project.root / self.context.graph.file(node, node.original_file_path)
+    def made_from(self, key: str) -> MadeFrom:
+        table = self.context.tables.get(key)
+        return self.accounts.of(key, self.vars_of(table.product) if table else self.vars_of_all)
 
-    def macros_behind(self, code: str) -> list[str]:
-        """Found by name, since dbt records only the macros that were called while it parsed."""
-        names = reachable(sorted(words(code) & self.macros.keys()), self.calls.__getitem__)
-        return [key for name in names for key in self.macros[name]]
+    def vars_of(self, product: str) -> dict[str, Any]:
+        settings = self.plan.products[product].spec.settings.dbt
+        return {**settings.vars, **settings.templated_vars}
 
     @cached_property
-    def macros(self) -> dict[str, list[str]]:
-        """The ids of macros, by name. One that is dispatched to goes under its caller's name too."""
+    def vars_of_all(self) -> dict[str, list[Any]]:
+        """For a node that any product may use: each value that one passes, and the project's own."""
         found = defaultdict(list)
-        for key in self.manifest.macros:
-            own_name = key.rpartition(".")[2]
-            for name in {own_name, own_name.partition("__")[2] or own_name}:
-                found[name].append(key)
-        return dict(found)
+        for product in self.plan.products:
+            for name, value in self.vars_of(product).items():
+                found[name].append(value)
+        own = self.accounts.files.variables(self.manifest.project_name)
+        return {
+            name: [own.get(name), *sorted({repr(one): one for one in values}.values(), key=repr)]
+            for name, values in found.items()
+        }
 
     @cached_property
-    def calls(self) -> dict[str, list[str]]:
-        calls = {}
-        for name, keys in self.macros.items():
-            code = " ".join(self.manifest.macros[key].macro_sql for key in keys)
-            calls[name] = sorted(words(code) & self.macros.keys())
-        return calls
+    def accounts(self) -> Accounts:
+        return Accounts(self.plan.project, self.manifest)
+
+    def package_lists_of(self, node: Node, made: MadeFrom) -> list[str | None]:
+        """If it uses a package. Those installed now stand in for the ref's, so only the lists tell."""
+        macros = (self.manifest.macros[key] for key in made.macros | made.dbt_macros | made.naming_macros)
+        packages = {node.package_name, *(macro.package_name for macro in macros)}
+        return self.package_lists if packages != {self.manifest.project_name} else []
 
     @cached_property
     def package_lists(self) -> list[str | None]:
         dbt = self.context.dbt
-        return [digest(dbt.folder / name) for name in PACKAGE_LISTS] if dbt else []
+        return [content_digest(dbt.folder / name) for name in PACKAGE_LISTS] if dbt else []
 
-    @cached_property
-    def variables(self) -> dict[str, list[str]]:
-        """Every value that each var is given, in whichever scope."""
-        dbt = self.context.dbt
-        files = [dbt.folder / name for name in ("dbt_project.yml", "vars.yml")] if dbt else []
-        scopes = [
-            read_dbt_yaml(file, Position(file.name)).get("vars") or {} for file in files if file.is_file()
-        ]
-        scopes += [inner for scope in scopes for inner in scope.values() if isinstance(inner, dict)]
-        scopes += [product.spec.settings.dbt.vars for product in self.plan.products.values()]
-        found = defaultdict(set)
-        for scope in scopes:
-            for name, value in scope.items():
-                found[name].add(repr(value))
-        return {name: sorted(values) for name, values in found.items()}
+
+def without_comments(code: str) -> str:
+    return COMMENT_OR_CONFIG.sub(lambda found: found[1] or " ", code)

@@ -3,11 +3,14 @@
 import re
 from collections.abc import Callable, Iterator
 
+from msgspec.structs import replace
+
 from dpb.report.contract.checks import TableCheck
 from dpb.report.contract.ports import ColumnContract, TableContract
 from dpb.report.diff.edit import UNKNOWN, Edit, Reach
 from dpb.report.diff.edits import Edits
 from dpb.report.diff.findings import Finding
+from dpb.report.diff.table_inputs import TableInputs
 from dpb.runtime.reporting import listed
 
 TYPE_ALIASES = {
@@ -27,6 +30,7 @@ class ViewDiff:
     def __init__(self, old: TableContract, new: TableContract, edits: Edits) -> None:
         self.old = old
         self.new = new
+        self.edits = edits
         self.table_name = edits.new.label(new.table)
         self.is_exact = old.is_exact and new.is_exact
         self.is_python = not edits.new.tables[new.table].node
@@ -156,8 +160,10 @@ class ViewDiff:
 
     def rule_changes(self) -> Iterator[Finding]:
         names = {key: self.new.columns[heir].name for key, heir in self.renamed.items()}
-        before = [check.with_columns_renamed(names) for check in self.old.checks]
-        after = self.new.checks
+        before = [
+            with_code(check, self.edits.old_inputs).with_columns_renamed(names) for check in self.old.checks
+        ]
+        after = [with_code(check, self.edits.new_inputs) for check in self.new.checks]
         new_checks = [check for check in after if check not in before]
         reported = []
         for check in before:
@@ -168,9 +174,13 @@ class ViewDiff:
                 reported.append(heir)
                 yield weakening(check, heir)
         for check in after:
-            is_edited = check.sql and check in reported
+            is_edited = check.code and check in reported
             if not is_edited and not any(other.implies(check) for other in before):
                 yield Finding("safe", f"a new or stricter rule, {check}")
+
+
+def with_code(check: TableCheck, inputs: TableInputs) -> TableCheck:
+    return replace(check, test=None, code=inputs.code_of_test(check.test)) if check.test else check
 
 
 def fate_of(column: str, edit: Edit) -> str:
