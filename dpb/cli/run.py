@@ -11,6 +11,7 @@ from dpb.cli.claims import Claims
 from dpb.cli.connections import connection_url, dbt_schema, warehouse_kind
 from dpb.cli.selection import keep_selected, selected_tables
 from dpb.cli.workspace import Workspace, progress
+from dpb.emit.findings import Findings
 from dpb.emit.for_local import task_options
 from dpb.emit.generation import pending_changes
 from dpb.emit.product_data import product_data
@@ -140,6 +141,7 @@ def run_here(
 ) -> bool:
     """`chosen` are the ids of the tables that `--select` picks."""
     data = product_data(plan, product, ".", "local")
+    data["models"] = Findings(plan, workspace.dbt).model_digests(product)
     # So that a run from the wrong place stops before it starts.
     if schema := dbt_schema(workspace, product):
         data["dbt_schema"] = schema

@@ -4,10 +4,10 @@ import re
 from datetime import datetime
 from typing import Any, NamedTuple
 
+from dpb.emit.findings import Findings
 from dpb.emit.lineage import reads_and_writes
 from dpb.emit.modules import module_values
 from dpb.emit.own_templates import render_module, runtime_text
-from dpb.emit.product_data import product_data
 from dpb.emit.python_text import Call, Code, python
 from dpb.emit.waits import wait_data
 from dpb.plan.caching import cached_tables
@@ -30,10 +30,10 @@ class Tasks(NamedTuple):
     chains: list[list[str]]
 
 
-def airflow_module(plan: Plan, product: ProductPlan, root: str) -> str:
+def airflow_module(plan: Plan, product: ProductPlan, findings: Findings) -> str:
     inside = [plan.products[name] for name in product.upstream if product.spec.settings.upstream == "inline"]
-    values = module_values(plan, product, root, "airflow")
-    values["inside"] = {other.name: product_data(plan, other, root, "airflow") for other in inside}
+    values = module_values(plan, product, findings)
+    values["inside"] = {other.name: findings.reviewed(other) for other in inside}
     if product.schedule.cron:
         for data in (values["data"], *values["inside"].values()):
             data["cron"] = product.schedule[:2]

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from graphlib import TopologicalSorter
 
+from dpb.emit.findings import Findings
 from dpb.emit.modules import module_values, tries
 from dpb.emit.own_templates import render_module
 from dpb.emit.python_text import Call, Code, python
@@ -17,7 +18,7 @@ RESERVED = {"context", "conf", "config", "meta", "arg_dict", "input_arg_dict", "
 RESERVED |= {"dict", "int", "str", "float", "bool", "input", "output", "type", *keyword.kwlist}
 
 
-def dagster_module(plan: Plan, product: ProductPlan, root: str) -> str:
+def dagster_module(plan: Plan, product: ProductPlan, findings: Findings) -> str:
     assets = Assets(plan, product)
     # With no views to make, the ports are still assets, and the last task is theirs.
     has_own_task = any(task.id == "apply_access" for task in product.tasks)
@@ -27,7 +28,7 @@ def dagster_module(plan: Plan, product: ProductPlan, root: str) -> str:
     return render_module(
         plan.project,
         "dagster.py",
-        **module_values(plan, product, root, "dagster"),
+        **module_values(plan, product, findings),
         name=assets.name,
         tasks=[assets.task(task) for task in tasks],
         triggers=triggers,

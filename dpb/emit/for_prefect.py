@@ -1,5 +1,6 @@
 """A product as a Prefect flow and its deployment."""
 
+from dpb.emit.findings import Findings
 from dpb.emit.for_local import task_options
 from dpb.emit.modules import module_values
 from dpb.emit.own_templates import render_module
@@ -8,13 +9,13 @@ from dpb.emit.python_text import Call, Code, python
 from dpb.plan.model import Plan, ProductPlan, Schedule, Task
 
 
-def prefect_module(plan: Plan, product: ProductPlan, root: str) -> str:
+def prefect_module(plan: Plan, product: ProductPlan, findings: Findings) -> str:
     prefix = plan.project.instance.prefix
     ports = [prefix + port for port in product.ports]
     return render_module(
         plan.project,
         "prefect.py",
-        **module_values(plan, product, root, "prefect"),
+        **module_values(plan, product, findings),
         tasks={task.id: prefect_task(task, ports) for task in product.tasks},
         triggers=triggers(product.schedule, prefix),
     )

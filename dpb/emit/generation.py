@@ -9,6 +9,7 @@ from dpb.dbt.project import DbtProject
 from dpb.emit.airflow_ignore import ignore_files
 from dpb.emit.dbt_files import dbt_files
 from dpb.emit.editor_schemas import kept_schemas
+from dpb.emit.findings import Findings
 from dpb.emit.for_airflow import airflow_module
 from dpb.emit.for_dagster import dagster_module
 from dpb.emit.for_local import local_module
@@ -22,7 +23,7 @@ from dpb.errors import Position, Problems
 from dpb.plan.model import Plan, ProductPlan
 
 DAG_ID = re.compile(r'^ +dag_id=(".*"),$', re.MULTILINE)
-ORCHESTRATORS: dict[str, Callable[[Plan, ProductPlan, str], str]] = {
+ORCHESTRATORS: dict[str, Callable[[Plan, ProductPlan, Findings], str]] = {
     "airflow": airflow_module,
     "dagster": dagster_module,
     "prefect": prefect_module,
@@ -44,12 +45,13 @@ def pending_changes(plan: Plan, dbt: DbtProject | None, output: Path | None) -> 
         folder = output
         output = output / (plan.project.instance.name or "")
         module = ORCHESTRATORS[plan.project.settings.orchestrator]
-        root = os.path.relpath(plan.project.root, output.resolve())
+        findings = Findings(plan, dbt, os.path.relpath(plan.project.root, output.resolve()))
         modules = {
-            output / f"{name}.py": module(plan, product, root) for name, product in plan.products.items()
+            output / f"{name}.py": module(plan, product, findings) for name, product in plan.products.items()
         }
         files |= modules
-        files |= runtime_files(plan, output, modules.values()) if modules else {}
+        if modules:
+            files |= runtime_files(plan, output, modules.values()) | findings.files(output)
         if not plan.project.root.is_relative_to(output.resolve()):
             files |= attributes_files([output], files)
         files |= kept_schemas(plan.project.root)

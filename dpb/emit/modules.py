@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dpb.emit.product_data import product_data
+from dpb.emit.findings import Findings
 from dpb.emit.python_text import triple_quoted
 from dpb.emit.shipped import header
 from dpb.plan.model import Plan, ProductPlan
@@ -19,16 +19,16 @@ def tries(settings: Settings) -> dict[str, Any]:
     }
 
 
-def module_values(plan: Plan, product: ProductPlan, root: str, orchestrator: str) -> dict[str, Any]:
-    """For the template. `root` is the repo, from the folder of the file."""
+def module_values(plan: Plan, product: ProductPlan, findings: Findings) -> dict[str, Any]:
+    """For the template."""
     instance = plan.project.instance.name
     return {
         "header": header("#", product.spec.folder + (f"{FOR_INSTANCE}{instance}" if instance else "")),
         "docstring": triple_quoted(summary(product)),
         "product": product.name,
         "instance": instance,
-        "orchestrator": orchestrator,
-        "data": product_data(plan, product, root, orchestrator),
+        "orchestrator": plan.project.settings.orchestrator,
+        "data": findings.reviewed(product),
     }
 
 

@@ -46,6 +46,7 @@ def product_data(plan: Plan, product: ProductPlan, root: str, orchestrator: str)
         },
         "checked_by": product.checked_by,
         **pii_data(plan, product),
+        **without_empty(has_pii=bool(plan.pii)),
         **without_empty(notify=settings.notify and notify_entry(plan.project, product.spec)),
         **without_empty(macros=settings.macros, cached=cached, role=product.spec.file.role),
         **without_empty(lenders=views and others, after=views and task_order(product)),
@@ -109,7 +110,8 @@ def task_spec(plan: Plan, product: ProductPlan, task: Task, orchestrator: str, p
         return (
             dbt_spec(task.stage)
             | reuse_spec(task.stage)
-            | without_empty(classes=dbt_classes(plan, task.stage))
+            | without_empty(classes=dbt_classes(plan, task.stage), has_pii=bool(plan.pii))
+            | {"parsed": {key: plan.conclusions.as_parsed(key) for key in task.stage.nodes}}
         )
     if task.table and task.checks:
         return runtime.AuditSpec(
@@ -187,7 +189,7 @@ def reuse_spec(stage: DbtStage) -> Any:
 
 def access_spec(product: ProductPlan, prefix: str = "") -> runtime.AccessSpec:
     spec: runtime.AccessSpec = {
-        "tables": list(product.tables),
+        "tables": sorted(product.tables),
         "ports": [port_spec(port, prefix) for port in product.ports.values()],
     }
     if product.spec.settings.keep != 1:

@@ -1,7 +1,7 @@
 """The Plan: all that is decided, and nothing of how it is written down."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from dpb.dbt.manifest import Manifest
 from dpb.dbt.node import Node
@@ -18,6 +18,9 @@ from dpb.spec.schedules import Condition
 from dpb.spec.settings import Commit, Settings, Severity
 from dpb.spec.shapes import Name
 from dpb.tracing.known_columns import KnownColumns
+
+if TYPE_CHECKING:
+    from dpb.plan.conclusions import Conclusions
 
 
 class Table(NamedTuple):
@@ -181,6 +184,7 @@ class Plan(NamedTuple):
     project: Project
     manifest: Manifest
     graph: Graph
+    conclusions: "Conclusions"
     products: dict[str, ProductPlan]  # producers first
     sources: dict[str, Source]
     pii: dict[str, dict[str, Mark]]  # table id -> lower-case name -> why

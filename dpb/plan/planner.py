@@ -11,6 +11,7 @@ from dpb.plan.assumptions import with_assumptions
 from dpb.plan.bad_cuts import Cuts
 from dpb.plan.caching import check_watches
 from dpb.plan.checks import plan_checks
+from dpb.plan.conclusions import Conclusions
 from dpb.plan.container_mistakes import check_containers
 from dpb.plan.freshness import check_freshness
 from dpb.plan.graph import Graph
@@ -143,7 +144,17 @@ def plan_with_open_questions(
     for product in products.values():
         check_containers(product, project.settings.orchestrator, problems)
         check_run_settings(project, product, problems)
-    plan = Plan(project, manifest, graph, products, graph.python_sources, spread.pii if spread else {}, known)
+    conclusions = Conclusions(wiring, spread)
+    plan = Plan(
+        project,
+        manifest,
+        graph,
+        conclusions,
+        products,
+        graph.python_sources,
+        spread.pii if spread else {},
+        known,
+    )
     plan = plan._replace(pii_sources=spread.sources if spread else {})
     if questions:
         check_dbt_classes(graph, project.root, questions)

@@ -1,9 +1,10 @@
-"""The shapes of the data at the top of a generated file."""
+"""The shapes of a product's data, which is in its generated file and its findings."""
 
 import re
 from typing import Any, NotRequired, TypedDict
 
 from .pii.assumed import Assumed
+from .repo_files import ReadFiles
 
 Marks = dict[str, bool]  # lower-case column -> is it PII; False stops an inherited mark
 
@@ -105,9 +106,19 @@ class AuditSpec(TypedDict):
     rules: list[RuleSpec]
 
 
+class Parsed(TypedDict):
+    """A node as generation's manifest had it."""
+
+    code: str  # a checksum
+    hooks: NotRequired[list[str]]  # one for each; empty where a var or the target may go into its text
+
+
 class DbtSpec(TypedDict):
     tables: dict[str, str]  # table -> its node
     nodes: dict[str, list[str]]  # those nodes, and the ephemeral ones that they use -> their parents
+    parsed: NotRequired[dict[str, Parsed]]  # of each of those
+    has_pii: NotRequired[bool]  # anywhere in the project
+    is_stale: NotRequired[bool]  # as in `Product`
     sources: NotRequired[list[str]]  # whose tests run here
     tests: NotRequired[list[str]]  # beyond those that follow from the nodes and sources
     tests_elsewhere: NotRequired[list[str]]
@@ -204,6 +215,11 @@ class Product(TypedDict):
     marks: dict[str, Marks]  # from the table files
     dbt: NotRequired[DbtSettings]
     dbt_executable: NotRequired[str]  # if it has no dbt node, and that is not `dbt`
+    has_findings: NotRequired[bool]  # the rest of its data is yet to be loaded
+    has_pii: NotRequired[bool]  # anywhere in the project
+    files: NotRequired[ReadFiles]  # absent under `dpb run`, which has just read them
+    models: NotRequired[dict[str, str]]  # the digests of its models' files, by path
+    is_stale: NotRequired[bool]  # a task found the code changed since generation, and goes on
     tasks: dict[str, Any]  # task id -> one of the specs above
 
 

@@ -49,6 +49,11 @@ class Run(NamedTuple):
         return self.deployment.root
 
     @property
+    def is_stale(self) -> bool:
+        """Whether code has changed since generation, so that nothing which it concluded may be relied on."""
+        return "is_stale" in self.product
+
+    @property
     def warehouse(self) -> "Warehouse":
         if self.connection is None:
             raise TaskError(f"{self.task} needs a connection, which dpb has none of with warehouse: other")

@@ -36,13 +36,24 @@ def checksum_in_manifest(key: str, node: Mapping[str, Any]) -> str:
     return node_checksum(key, code, config.get("unique_key"), config.get("updated_at"))
 
 
-def dbt_drift(spec: DbtSpec, nodes: DbtNodes) -> Iterator[str]:
+def dbt_drift(spec: DbtSpec, nodes: DbtNodes) -> list[str]:
+    return list(dict.fromkeys(differences(spec, nodes)))
+
+
+def differences(spec: DbtSpec, nodes: DbtNodes) -> Iterator[str]:
     for node in [*spec["nodes"], *spec.get("tests", ())]:
         if node not in nodes:
             yield f"{node} is no longer in the dbt project"
     for node, parents in spec["nodes"].items():
         for parent in sorted(set(dbt_parents(nodes.get(node, {}))).difference(parents)):
             yield f"{node} has a new parent, {parent}"
+    if "is_stale" in spec:
+        yield from harmful_edits(spec, nodes)
+    else:
+        yield from (f"{node} is not the code that generation read" for node in other_code(spec, nodes))
+    if "has_pii" in spec:
+        for node in other_hooks(spec, nodes):
+            yield f"{node} has other hooks than at generation, which needs this run's dbt target and vars"
     for key, checksum in spec.get("traced", {}).items():
         if key in nodes and checksum_in_manifest(key, nodes[key]) != checksum:
             yield f"{key} was edited, and PII is traced through it"
@@ -73,6 +84,40 @@ def dbt_drift(spec: DbtSpec, nodes: DbtNodes) -> Iterator[str]:
         for column in sorted(then):
             if classes.get(column) != traced.get(column):
                 yield f"{node} has another pii_class on {column}"
+
+
+def harmful_edits(spec: DbtSpec, nodes: DbtNodes) -> Iterator[str]:
+    """In a project that had no PII, and whose code has changed since generation."""
+    for node, parents in spec["nodes"].items():
+        for parent in sorted(set(parents).difference(dbt_parents(nodes[node]))) if node in nodes else ():
+            yield f"{node} no longer reads {parent}"
+    for key in sorted(nodes):
+        for column, is_pii in pii_marks(nodes[key].get("columns", {}).values()).items():
+            if is_pii:
+                yield f"{key} has a new PII mark, on {column}"
+
+
+def other_code(spec: DbtSpec, nodes: DbtNodes) -> list[str]:
+    """The task's nodes that dbt has read otherwise than generation did, as when a deploy lands in mid-run."""
+    return [
+        key
+        for key, parsed in spec.get("parsed", {}).items()
+        if key in nodes and code_checksum(nodes[key].get("raw_code") or "") != parsed["code"]
+    ]
+
+
+def other_hooks(spec: DbtSpec, nodes: DbtNodes) -> Iterator[str]:
+    """The same files can give a node other hooks, for another target."""
+    for key, parsed in spec.get("parsed", {}).items():
+        if key not in nodes:
+            continue
+        config = nodes[key].get("config") or {}
+        hooks = [hook["sql"] for side in ("pre-hook", "post-hook") for hook in config.get(side) or ()]
+        hooks += filter(None, [config.get("sql_header")])
+        known = parsed.get("hooks", [])
+        pairs = zip(hooks, known, strict=False)
+        if len(hooks) != len(known) or any(then and code_checksum(hook) != then for hook, then in pairs):
+            yield key
 
 
 def tests_left_out(spec: DbtSpec, nodes: DbtNodes, ran: Collection[str]) -> Iterator[str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
+from ..findings import with_findings
 from ..records.opening import open_records
 from ..records.runs import Outcome, RunRecord
 from ..records.tables import Records, now
@@ -30,6 +31,10 @@ def reporting_to_history(run: Run) -> Iterator[Run]:
 
 def report_failure(spec: object, run: Run) -> None:
     """For a task that could not report its own: it was killed, or never started."""
+    try:
+        run = run._replace(deployment=with_findings(run.deployment))
+    except TaskError:  # so the records cannot be opened, but `notify` can still be told
+        run = run._replace(connection=None)
     record(run, TaskReport(failures=[f"{run.task or 'the run'} did not finish"]))
 
 

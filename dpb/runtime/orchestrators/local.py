@@ -19,6 +19,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..findings import with_findings
 from ..history.recording import report_failure
 from ..options import CACHE_MODES, Options, run_options
 from ..processes import dying_with_parent, failing_on_sigterm
@@ -100,9 +101,9 @@ def run_script(deployment: Deployment, tasks: Mapping[str, LocalTask], arguments
                 if not script.is_file():
                     raise TaskError(f"--upstream needs {script.name} beside this script; run dpb generate")
                 there = runpy.run_path(str(script))
-                if not run_product(there["DEPLOYMENT"], there["TASKS"], options, perform_step):
+                if not run_product(with_findings(there["DEPLOYMENT"]), there["TASKS"], options, perform_step):
                     return 1
-            return 0 if run_product(deployment, tasks, options, perform_step) else 1
+            return 0 if run_product(with_findings(deployment), tasks, options, perform_step) else 1
     except (TaskError, KeyboardInterrupt) as error:
         print(f"error: {str(error) or 'interrupted'}", file=sys.stderr)
         return 1

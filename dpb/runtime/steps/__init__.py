@@ -5,15 +5,18 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from ..dbt.program import dbt_program, sharing_start
+from ..findings import with_findings
 from ..history.recording import report_failure, reporting_to_history
 from ..options import Options
 from ..product import BuildSpec, DbtSpec
 from ..publishing.take_over import settle_ports
+from ..reporting import TaskError
 from ..run import Deployment, Run
 from ..warehouses.base import named_errors
 from .apply_access import apply_access
 from .audit_table import audit_table
 from .publish_outputs import mark_announced, publish_outputs
+from .stale_files import find_staleness, going_on
 
 Step = Callable[[Any, Run], object]
 
@@ -45,6 +48,7 @@ def perform(step: Step, run: Run) -> object:
     """Run a step on the spec of the run's task, and record what became of it."""
     if step is report_failure:
         return step(None, run)
+    run = run._replace(deployment=with_findings(run.deployment))
     if run.connection and "dbt" in run.product:
         run.connection.dbt_folder = run.root / run.product["dbt"]["project_dir"]
     if run.connection:
@@ -54,7 +58,16 @@ def perform(step: Step, run: Run) -> object:
     with reporting as run, warming, named_errors(run.connection, run.task):
         if run.connection:
             settle_ports(run)
-        return step(run.product["tasks"].get(run.task), run)
+        is_building = step not in (publish_outputs, mark_announced) and not run.options.builds_nothing
+        if is_building and (staleness := find_staleness(run, runs_dbt=step is dbt_step)):
+            run = going_on(run, staleness)
+        result = step(run.product["tasks"].get(run.task), run)
+    # A revocation or a rollback must not wait for `dpb generate`, and must not seem to have done all.
+    if step is apply_access and not is_building and (staleness := find_staleness(run, runs_dbt=False)):
+        raise TaskError(
+            f"what was generated has been applied, but it is stale; run dpb generate: {staleness}"
+        )
+    return result
 
 
 def warming_dbt(deployment: Deployment, options: Options) -> AbstractContextManager[None]:

@@ -24,12 +24,13 @@ from ..reuse.dbt_receipts import record_receipts
 from ..reuse.decision import Rebuild
 from ..reuse.savings import report_savings
 from ..run import Run
+from ..staleness import edited_files
 from ..warehouses.base import Session
 
 
 def build_dbt(spec: DbtSpec, run: Run) -> NodeReports | None:
     if run.options.builds_nothing:
-        run.log.info("nothing is built: dbt is not run, so a mark added in dbt needs dpb generate first")
+        run.log.info("nothing is built")
         return None
     outcome = build_what_changed(spec, run) if run.connection else build_with_no_records(spec, run)
     if outcome.failure:
@@ -41,7 +42,7 @@ def build_with_no_records(spec: DbtSpec, run: Run) -> DbtOutcome:
     """Where only dbt connects to the warehouse."""
     dbt = DbtCommands(spec, run, None, {}, ())
     check_source_freshness(dbt)
-    build = dbt.build(whole_selection(spec))
+    build = with_late_edits(dbt.build(whole_selection(spec)), run)
     reports = node_reports(build.results, build.manifest.nodes)
     report_dbt_build(run, build)
     run.detail(report_text(reports))
@@ -99,7 +100,15 @@ def carry_out(plan: DbtPlan, dbt: DbtCommands) -> DbtBuild | None:
     with run.warehouse.session() as session:
         check_before_dbt(dbt.spec, run, session, dbt.settings)
         start_builds(session, run, [table for table, node in dbt.spec["tables"].items() if node not in kept])
-    return dbt.build(selection)
+    return with_late_edits(dbt.build(selection), run)
+
+
+def with_late_edits(build: DbtBuild, run: Run) -> DbtBuild:
+    """A model that changed while dbt ran fails the build, whichever version dbt has read."""
+    if run.is_stale or not (edited := edited_files(run.root, run.product.get("models", {}))):
+        return build
+    message = f"{listed(edited)} changed while dbt ran; run dpb generate, and then the product again"
+    return build._replace(exit=build.exit._replace(code=build.exit.code or 1, last_lines=message))
 
 
 def refuse_new_same_tables(dbt: DbtCommands) -> None:
