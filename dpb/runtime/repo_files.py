@@ -1,5 +1,6 @@
 """The files that generation reads, and their digests. Generation and a task both list them here."""
 
+import codecs
 import glob
 import hashlib
 import os
@@ -105,7 +106,8 @@ def text_digest(path: str) -> str | None:
             content = file.readline() if path.lower().endswith(SEED_SUFFIX) else file.read()
     except OSError:
         return None
-    return hashlib.blake2b(content.replace(b"\r\n", b"\n").rstrip(), digest_size=8).hexdigest()
+    text = content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").rstrip()
+    return hashlib.blake2b(text, digest_size=8).hexdigest()
 
 
 def package_digests(project: Path, layout: Layout) -> dict[str, str]:

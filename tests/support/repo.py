@@ -13,6 +13,8 @@ import duckdb
 from click.testing import CliRunner
 
 from dpb.cli.main import main
+from dpb.runtime.findings import with_findings
+from dpb.runtime.run import Deployment
 
 PROJECT = Path(__file__).parents[2]
 
@@ -65,6 +67,13 @@ class Repo:
 
     def read(self, name):
         return (self.root / name).read_text()
+
+    def data_of(self, product):
+        """All that the tasks of a generated script are given."""
+        script = self.root / f"generated/{product}.py"
+        text, names = script.read_text(), {}
+        exec(text[text.index("PRODUCT = ") : text.index("DEPLOYMENT = ")], names)
+        return with_findings(Deployment(names["PRODUCT"], str(script))).product
 
     def follow_the_advice(self, message):
         """Writes the YAML that a message offers, where it says."""

@@ -28,14 +28,6 @@ PRODUCT = {
     "connection": "warehouse",
     "private_schema": "customers_private",
     "dpb_schema": "customers_dpb",
-    "inputs": {},
-    "checked_by": {},
-    "pii": {"customers": ["email", "phone"], "raw_customers": ["email", "phone"]},
-    "marks": {},
-    "pii_origins": {
-        "customers": {"email": ["customers.email", "raw_customers.email"], "phone": ["raw_customers.phone"]},
-        "raw_customers": {"email": ["raw_customers.email"], "phone": ["raw_customers.phone"]},
-    },
     "dbt": {
         "project_dir": ".",
         "executable": "dbt",
@@ -44,32 +36,10 @@ PRODUCT = {
         "vars": {},
         "env": {},
     },
+    "has_findings": True,
+    "inputs": {},
     "tasks": {
-        "build_dbt": {
-            "tables": {"customers": "model.shop.customers", "raw_customers": "seed.shop.raw_customers"},
-            "nodes": {"model.shop.customers": ["seed.shop.raw_customers"], "seed.shop.raw_customers": []},
-            "tests": [
-                "test.shop.dpb_customers_unique_email",
-                "test.shop.dpb_customers_matches_email",
-                "test.shop.dpb_customers_accepted_values_country",
-            ],
-            "has_stray_tests": True,
-            "upstream_of_ports": ["seed.shop.raw_customers"],
-            "marks": {"seed.shop.raw_customers": {"email": True, "phone": True}},
-            "traced": {"model.shop.customers": "302bb61e2a2acb1a"},
-            "assumed": {
-                "side_effects": {},
-                "marked": [
-                    {
-                        "node": "seed.shop.raw_customers",
-                        "file": "seeds/seeds.yml",
-                        "columns": {"email": [], "phone": []},
-                    },
-                ],
-            },
-        },
         "apply_access": {
-            "tables": ["customers", "raw_customers"],
             "ports": [
                 {
                     "name": "customers_v1",
@@ -86,7 +56,6 @@ PRODUCT = {
                     "pii_consumers": ["marketing"],
                 },
             ],
-            "outside_pii": {},
         },
     },
     "cron": ["0 5 * * *", "Europe/Amsterdam"],

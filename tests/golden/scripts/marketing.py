@@ -32,15 +32,6 @@ PRODUCT = {
     "connection": "warehouse",
     "private_schema": "marketing_private",
     "dpb_schema": "marketing_dpb",
-    "inputs": {
-        "customers_v1.customers": {"product": "customers", "pii": ["email", "phone"]},
-        "orders_v1.orders": {"product": "orders"},
-        "orders_v1.fx_rates": {"product": "orders", "is_source": True},
-    },
-    "checked_by": {"mailing_list": ["audit_mailing_list"]},
-    "pii": {"customer_value": ["email", "phone"], "mailing_list": ["email", "phone"]},
-    "marks": {},
-    "pii_origins": {"customer_value": {"email": ["customers.email", "raw_customers.email"]}},
     "after": {"build_mailing_list": ["build_dbt"], "audit_mailing_list": ["build_mailing_list"]},
     "upstream": ["customers", "orders"],
     "dbt": {
@@ -51,23 +42,13 @@ PRODUCT = {
         "vars": {},
         "env": {},
     },
+    "has_findings": True,
+    "inputs": {
+        "customers_v1.customers": {"product": "customers"},
+        "orders_v1.orders": {"product": "orders"},
+        "orders_v1.fx_rates": {"product": "orders", "is_source": True},
+    },
     "tasks": {
-        "build_dbt": {
-            "tables": {"customer_value": "model.shop.customer_value"},
-            "nodes": {"model.shop.customer_value": ["model.shop.customers", "model.shop.orders"]},
-            "ports": {
-                "model.shop.customers": "customers_v1.customers",
-                "model.shop.orders": "orders_v1.orders",
-            },
-            "upstream_of_ports": ["model.shop.customer_value", "model.shop.customers", "model.shop.orders"],
-            "marks": {"seed.shop.raw_customers": {"email": True, "phone": True}},
-            "traced": {"model.shop.customer_value": "b6bf90f43db90bfa"},
-            "assumed": {"side_effects": {}, "followed": {"customer_value": ["email"]}},
-            "links": {
-                "model.shop.customers": "customers_v1.customers",
-                "model.shop.orders": "orders_v1.orders",
-            },
-        },
         "build_mailing_list": {
             "table": "mailing_list",
             "file": "dataproducts/marketing/build.py",
@@ -160,7 +141,6 @@ PRODUCT = {
             ],
         },
         "apply_access": {
-            "tables": ["customer_value", "mailing_list"],
             "ports": [
                 {
                     "name": "marketing_v1",
@@ -191,7 +171,6 @@ PRODUCT = {
                     "pii_readers": ["campaigns"],
                 },
             ],
-            "outside_pii": {"customers_v1.customers": ["email", "phone"]},
         },
     },
 }

@@ -31,10 +31,6 @@ PRODUCT = {
     "connection": "warehouse",
     "private_schema": "orders_private",
     "dpb_schema": "orders_dpb",
-    "inputs": {},
-    "checked_by": {"fx_rates": ["audit_fx_rates"]},
-    "pii": {},
-    "marks": {},
     "dbt": {
         "project_dir": ".",
         "executable": "dbt",
@@ -43,6 +39,8 @@ PRODUCT = {
         "vars": {},
         "env": {},
     },
+    "has_findings": True,
+    "inputs": {},
     "tasks": {
         "build_fx_rates": {
             "table": "fx_rates",
@@ -142,23 +140,7 @@ PRODUCT = {
                 },
             ],
         },
-        "build_dbt": {
-            "tables": {"orders": "model.shop.orders", "raw_orders": "seed.shop.raw_orders"},
-            "nodes": {
-                "model.shop.orders": ["seed.shop.raw_orders", "source.shop.orders.fx_rates"],
-                "seed.shop.raw_orders": [],
-            },
-            "tests": [
-                "test.shop.dpb_orders_accepted_values_status",
-                "test.shop.dpb_orders_not_null_amount_eur",
-                "test.shop.dpb_orders_row_count",
-            ],
-            "upstream_of_ports": ["seed.shop.raw_orders", "source.shop.orders.fx_rates"],
-            "assumed": {"side_effects": {}},
-            "links": {"source.shop.orders.fx_rates": "fx_rates"},
-        },
         "apply_access": {
-            "tables": ["fx_rates", "orders", "raw_orders"],
             "ports": [
                 {
                     "name": "orders_v1",
@@ -177,7 +159,6 @@ PRODUCT = {
                     "consumers": ["marketing"],
                 },
             ],
-            "outside_pii": {},
         },
     },
 }

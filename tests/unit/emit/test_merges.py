@@ -7,8 +7,6 @@ from dataclasses import dataclass, field, replace
 
 import pytest
 
-from dpb.runtime.findings import with_findings
-from dpb.runtime.run import Deployment
 from dpb.runtime.staleness import staleness_of
 from tests.support.git import commit, git
 from tests.support.manifests import Sketch
@@ -96,11 +94,7 @@ def random_edit(chance, branch):
 
 def loaded(repo, product):
     """A product's data as its tasks get it, and whether they refuse it."""
-    script = repo.root / f"generated/{product}.py"
-    text = script.read_text()
-    data = {}
-    exec(text[text.index("PRODUCT = ") : text.index("DEPLOYMENT = ")], data)
-    found = with_findings(Deployment(data["PRODUCT"], str(script))).product
+    found = repo.data_of(product)
     files = found.pop("files")
     return found, bool(staleness_of(repo.root, files, repo.root))
 

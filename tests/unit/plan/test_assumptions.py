@@ -1,7 +1,6 @@
 """What generation hands to a task for it to check: vars, orders and marked columns."""
 
 import json
-import runpy
 
 import pytest
 
@@ -10,8 +9,7 @@ from dpb.runtime.pii.variables import DbtVars, untraced_vars
 
 def assumed(sketch):
     sketch.publish("out").dpb("generate", "--orchestrator", "local")
-    product = runpy.run_path(str(sketch.root / "generated/shop.py"))["PRODUCT"]
-    return product["tasks"]["build_dbt"].get("assumed", {})
+    return sketch.data_of("shop")["tasks"]["build_dbt"].get("assumed", {})
 
 
 def refused(sketch, rules, **given):

@@ -159,8 +159,11 @@ SAVED_AS = {
 @pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
 def test_a_file_as_people_save_it_gives_the_same_bytes(fx, content):
     fx.write({ROOT: "warehouse: duckdb", PRODUCT: CLEAN}).dpb("generate")
+    clean = fx.files()
     (fx.root / PRODUCT).unlink()
-    fx.write({PRODUCT.replace(".yaml", ".yml"): content}).dpb("generate", "--check")
+    fx.write({PRODUCT.replace(".yaml", ".yml"): content}).dpb("generate")
+    changed = {name for name, text in fx.files().items() if text != clean.get(name)}
+    assert all("dataproduct.yml" in name for name in changed)  # itself, and the record of its digest
 
 
 def test_accents_and_spaces_in_folders_and_names(repo):

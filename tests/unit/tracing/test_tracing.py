@@ -177,9 +177,7 @@ def test_a_python_table_passes_marks_on_to_the_models_that_read_it(sketch):
 def traced(sketch):
     """The checksums in the generated file."""
     sketch.dpb("generate", "--orchestrator", "local")
-    return dict(
-        re.findall(r'"((?:model|macro)\.[\w.]+)": "([0-9a-f]{16})"', sketch.read("generated/shop.py"))
-    )
+    return dict(sorted(sketch.data_of("shop")["tasks"]["build_dbt"].get("traced", {}).items()))
 
 
 def test_only_code_that_pii_passes_on_its_way_to_a_port_is_guarded(sketch):
