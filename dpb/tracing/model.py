@@ -1,6 +1,8 @@
 """The trace of one model or snapshot."""
 
+import gc
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 
 from sqlglot import exp
 from sqlglot.dialects import Dialect
@@ -22,6 +24,7 @@ from dpb.tracing.writes import ASKS_WAREHOUSE, scripts_of, writes_in_jinja, writ
 
 DIALECTS = {"sqlserver": "tsql", "synapse": "tsql", "glue": "spark"}
 MAX_ROUNDS = 100
+OBJECTS_A_COLLECTION = 50_000  # at Python's default, collecting sqlglot's trees takes a fifth of the time
 
 
 class ModelTracer:
@@ -37,6 +40,8 @@ class ModelTracer:
         self.dialect = dialect if Dialect.get(dialect) else ""
         syntax = Dialect.get_or_raise(self.dialect)
         self.renderer = Renderer(macros, root, search_orders, syntax.IDENTIFIER_START + syntax.IDENTIFIER_END)
+        self.parse = lru_cache(8)(parse)  # a model is often traced a few times in a row
+        gc.set_threshold(max(gc.get_threshold()[0], OBJECTS_A_COLLECTION))
         self.calls = MacroCalls(macros, root, recorders)
 
     def trace(self, job: Job) -> Trace:
@@ -107,7 +112,7 @@ class ModelTracer:
         incremental: list[exp.Expr] = []
         for sql, is_flipped in renderings:
             try:
-                query = parse(as_built(job.node, sql), self.dialect)
+                query = self.parse(as_built(job.node, sql), self.dialect)
             except Untraceable:
                 if not is_flipped:  # a var need not work both ways
                     raise
