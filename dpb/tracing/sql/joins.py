@@ -145,7 +145,7 @@ class Joins:
             if self.add_to(place, flow):
                 changed = True
                 for relative in self.kinship.relatives(place, self.scope) if self.wants_doubts else ():
-                    self.add_to(relative, doubted(flow))
+                    self.add_to(relative, flow)
         return changed
 
     def add_to(self, place: Place, flow: Flow) -> bool:

@@ -70,6 +70,8 @@ TIED = [
     f"select a from (select v.guest as a, v.guest = p.name as is_match from {V} v, {P} p) t where is_match",
     f"select a from (select v.guest as a, p.born from {V} v join {P} p on v.guest >= p.born) t where a <= born",
     f"select guest as a from {V} except (select guest from {V} except select name from {P})",
+]
+EQUAL_THROUGH_ANOTHER = [
     f"select v.guests as a from {V} v, unnest(v.guests) g (guest), {P} p where g.guest = p.name",
     f"""with keyed as (select guest, lower(guest) as k from {V}), kept as (select * from keyed)
         select v.guest as a from kept v join {P} p on v.k = p.name""",
@@ -123,6 +125,13 @@ def test_a_column_that_is_tied_to_pii_is_undecided(shop, sql):
 @pytest.mark.parametrize("condition", EQUAL)
 def test_a_column_that_equals_pii_is_pii(shop, condition):
     assert shop.model("out", joined_on(condition)).pii("out") == {"a"}
+
+
+@pytest.mark.parametrize("sql", EQUAL_THROUGH_ANOTHER)
+def test_a_condition_on_a_key_counts_for_what_the_key_is_made_from(shop, sql):
+    assert shop.model("out", sql).pii("out") == {"a"}
+    [error] = shop.model("out", sql.replace("= p.name", "ilike p.name")).errors()
+    assert "out.a is a possible match of PII" in error
 
 
 @pytest.mark.parametrize("condition", SILENT)
