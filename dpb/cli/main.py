@@ -92,6 +92,7 @@ def validate(strict: bool, manifest: Path | None, as_json: bool) -> None:
 
 @main.command()
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if a file is out of date.")
+@click.option("--strict", is_flag=True, help="With --check, fail on warnings too.")
 @click.option("--output", metavar="DIR", type=click.Path(path_type=Path), help="In place of output_dir.")
 @click.option(
     "--orchestrator",
@@ -100,11 +101,15 @@ def validate(strict: bool, manifest: Path | None, as_json: bool) -> None:
 )
 @in_project
 @with_manifest
-def generate(check: bool, output: Path | None, orchestrator: str | None, manifest: Path | None) -> None:
+def generate(
+    check: bool, strict: bool, output: Path | None, orchestrator: str | None, manifest: Path | None
+) -> None:
     """Write a DAG for each product, and dpb's files in the dbt project."""
     from dpb.cli.generate import generate_files
 
-    sys.exit(generate_files(workspace(manifest), check, output, orchestrator))
+    if strict and not check:
+        raise click.UsageError("--strict goes with --check")
+    sys.exit(generate_files(workspace(manifest), check, strict, output, orchestrator))
 
 
 @main.command()
