@@ -517,3 +517,26 @@ def test_a_seed_keeps_its_types_while_its_values_are_of_the_same_kinds(shop):
         "breaks codes: the column code is renamed to label",
         "unknown codes: codes changed, and dpb cannot tell the type of id",
     ]
+
+
+@pytest.mark.parametrize("edit", ["macro", "var", "limit"])
+def test_a_singular_test_is_weaker_if_what_it_is_made_from_is_edited(shop, edit):
+    test = generic_test("visits", "id", "sane") | {"name": "sane", "test_metadata": None}
+    test["raw_code"] = "select 1 from {{ ref('visits') }} where {{ floor() }} > 1"
+    shop.put(test)
+    shop.macros["floor"] = "{{ var('floor') }}"
+    shop.write({"dbt_project.yml": "name: shop\nvars: {floor: 1}"}).commit()
+    if edit == "macro":
+        shop.macros["floor"] = "0"
+    elif edit == "var":
+        shop.edit("dbt_project.yml", "1", "0")
+    else:
+        shop.put(test | {"config": {"limit": 0}})
+    assert shop.changes(0) == [
+        "weakens visits: the SQL of the rule dbt_test (name: sane) was edited, and may let more rows pass"
+    ]
+
+
+def test_a_source_in_another_database_may_have_other_columns(shop):
+    shop.put(source("raw", "visits") | {"database": "lake"})
+    assert shop.changes(0) == ["unknown visits: raw.visits changed, and dpb cannot tell the type of id, page"]
