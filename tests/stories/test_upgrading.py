@@ -1,5 +1,6 @@
-"""What format 1 stored opens whole. The release that wrote it is taken from this repo's history."""
+"""What each format stored opens whole. The releases that wrote them are taken from this repo's history."""
 
+import json
 import os
 import signal
 import subprocess
@@ -11,6 +12,7 @@ from tests.stories.test_postgres_readers import until
 from tests.support.repo import PROJECT
 
 FORMAT_1 = "de0661e"
+FORMAT_2 = "01d634b"
 PRODUCT = "dataproducts/p/dataproduct.yaml"
 PORT = """
 outputs:
@@ -22,14 +24,22 @@ outputs:
 BOARD = "create schema bi; create view bi.board as select * from p_v1.t"
 
 
-@pytest.fixture(scope="session")
-def released(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("format-1")
-    archive = subprocess.run(["git", "archive", FORMAT_1], cwd=PROJECT, capture_output=True, check=True)
+def release(commit, folder):
+    archive = subprocess.run(["git", "archive", commit], cwd=PROJECT, capture_output=True, check=True)
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=folder, check=True)
     return lambda repo, *arguments, code=0: repo.call(
         sys.executable, "-m", "dpb", *arguments, code=code, PYTHONPATH=str(folder)
     )
+
+
+@pytest.fixture(scope="session")
+def released(tmp_path_factory):
+    return release(FORMAT_1, tmp_path_factory.mktemp("format-1"))
+
+
+@pytest.fixture(scope="session")
+def format_2(tmp_path_factory):
+    return release(FORMAT_2, tmp_path_factory.mktemp("format-2"))
 
 
 def edition(repo, number):
@@ -104,3 +114,59 @@ def test_dbt_products_of_both_formats_work_together(either, released):
     assert either.rows("select * from c_v1.report") == [(1,)]
     either.dpb("run", "--vars", "{n: 2}")
     assert either.rows("select * from c_v1.report order by 1") == [(1,), (2,)]
+
+
+def clinic(contact, visit):
+    marks = [
+        {"name": name, "config": {"meta": {"pii": True, "pii_class": name}}} for name in ("email", "zip")
+    ]
+    people = {"name": "people", "columns": marks}
+    return {
+        "models/sources.yml": json.dumps({"sources": [{"name": "raw", "schema": "raw", "tables": [people]}]}),
+        "models/visits.sql": "{{ config(materialized='incremental') }} "
+        f"select {visit} as id, {contact} as contact, email, zip, phone from {{{{ source('raw', 'people') }}}}",
+        "models/report.sql": "{{ config(materialized='view') }} select max(id) as id from {{ ref('visits') }}",
+        PRODUCT: "dbt: {select: visits}\nkeep: 3\noutputs: {p_v1: {tables: visits, readers: analyst, "
+        "masks: {email: {show: hash}, zip: {show: {first: 2}}}}}",
+        "dataproducts/c/dataproduct.yaml": "dbt: {select: report}\ninputs: [{port: p_v1, masked: true}]\n"
+        "outputs: {c_v1: {tables: report}}",
+    }
+
+
+def test_format_2_keeps_its_masks_generations_and_history(either, format_2):
+    either.rows(
+        "create schema raw; create table raw.people as select 'a@example.com'::text as email, "
+        "'1011'::text as zip, '555'::text as phone, 'x'::text as address"
+    )
+    either.with_dbt(clinic("email || address", 1))
+    format_2(either, "run")
+    format_2(either.write(clinic("address", 2)), "run")
+    format_2(either, "generate")
+
+    def seen():
+        reader = ["analyst"] if either.warehouse == "postgres" else []
+        return either.rows("select * from p_v1.visits order by id", *reader)
+
+    def runs():
+        return [run["run_id"] for run in either.dpb("history", "p", "--json").json]
+
+    before = seen()
+    _, contact, hashed, postcode, phone = before[0]
+    assert (contact, len(hashed), postcode, phone) == (None, 32, "10", "555")
+    old_runs = runs()
+    assert len(old_runs) == 2
+
+    either.write(clinic("address", 3)).dpb("generate", "--orchestrator", "local")
+    either.script("p")
+    either.script("c")
+    assert seen() == [*before, (3, None, hashed, "10", "555")]  # the first row's contact still holds an email
+    assert either.rows("select * from c_v1.report") == [(3,)]
+    assert set(old_runs) < set(runs())
+
+    either.edit(
+        "models/sources.yml", '"columns": [', '"columns": [{"name": "phone", "meta": {"pii": true}}, '
+    )
+    either.dpb("rollback", "p", "--to", "1")
+    assert seen() == [(1, None, hashed, "10", None)]
+    either.dpb("run")
+    assert [row[0] for row in seen()] == [1, 2, 3, 3]
