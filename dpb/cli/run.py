@@ -9,7 +9,7 @@ import click
 
 from dpb.cli.claims import Claims
 from dpb.cli.connections import connection_url, dbt_schema, warehouse_kind
-from dpb.cli.selection import keep_selected, selected_tables
+from dpb.cli.selection import keep_selected, name_unbuilt_tables, selected_tables
 from dpb.cli.workspace import Workspace, progress
 from dpb.emit.findings import Findings
 from dpb.emit.for_local import task_options
@@ -139,7 +139,7 @@ def run_here(
     perform_step: Performer,
     chosen: set[str],
 ) -> bool:
-    """`chosen` are the ids of the tables that `--select` picks."""
+    """`chosen` are the ids of the tables and tests that `--select` picks."""
     data = product_data(plan, product, ".", "local")
     data["models"] = Findings(plan, workspace.dbt).model_digests(product)
     # So that a run from the wrong place stops before it starts.
@@ -154,4 +154,7 @@ def run_here(
     tasks = {task.id: LocalTask(task.step, **task_options(task)) for task in product.tasks}
     if chosen:
         tasks = keep_selected(plan, product, data, tasks, chosen)
-    return run_product(deployment, tasks, options, perform_step)
+    passed = run_product(deployment, tasks, options, perform_step)
+    if chosen and not passed:
+        name_unbuilt_tables(workspace, plan, product, chosen)
+    return passed

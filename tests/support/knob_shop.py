@@ -19,11 +19,13 @@ def macro(name, body, arguments=""):
 
 
 def way_to(chance, name, n, parts):
-    """A Jinja expression with the value n, which lies one to three vars and macros away."""
+    """A Jinja expression with the value n, which lies a few vars and macros away."""
     expression = str(n)
-    for step in range(chance.randint(1, 3)):
+    steps = chance.choices(["var", "macro", "dispatch", "passed macro"], k=chance.randint(1, 3))
+    if name in ("argument", "generic"):  # dbt shows a generic test only the macros that it finds in it
+        steps = ["var"] * len(steps) + ["macro"] * chance.randint(0, 1)
+    for step, kind in enumerate(steps):
         key = f"{name}_{step}"
-        kind = chance.choice(["var", "macro", "dispatch", "passed macro"])
         if kind == "var":
             parts["vars"][key] = f"{{{{ {expression} }}}}" if step else n
             expression = f"var('{key}')"
