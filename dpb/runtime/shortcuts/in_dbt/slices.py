@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from ...graphs import reachable
 from ..request import LongWay, Request
 from .jinja_code import Code, Macros, source_name, template_code
+from .namesakes import namesakes
 from .outline import NODE_SECTIONS, TEST_KEYS, File, Outline, Test, Yaml, yaml_test
 
 # What dbt builds nothing from, and would want the models of.
@@ -83,6 +84,9 @@ def choose(project: Project, request: Request, also: Collection[str] = ()) -> Ch
     named = {*built, *names_of(request.watched), *also, *project.outline.sharing_a_file}
     named.update(dropping_types(project))
     named.update(reads(*project.run_wide)[0], *map(test_parents, tests))
+    named.update(
+        namesakes(project.outline, {*built, *(parent for name in built for parent in parents(name))})
+    )
     named.update(reachable(named, needed_parents))
 
     children = defaultdict(list)
