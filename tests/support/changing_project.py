@@ -14,6 +14,15 @@ PARENTS = {
     "report": "hist",
 }
 STORED = ["table", "view", "incremental", "incremental", "incremental"]
+# What a team does now and then. Each is a method that takes no model.
+TEAM_CHANGES = [
+    "rename_product",
+    "rename_model",
+    "rename_column",
+    "retire_consumer",
+    "name_source_twice",
+    "name_model_twice",
+]
 
 
 @dataclass
@@ -27,7 +36,7 @@ class Item:
 
 @dataclass
 class Model:
-    name: str
+    name: str  # its first, which its view in the port keeps
     materialized: str
     shape: str  # list; star, with its items after the *; or union, of its items with the parent's *
     items: list[Item]
@@ -37,6 +46,12 @@ class Model:
     marks: set[str] = field(default_factory=set)  # in dbt
     file_marks: set[str] = field(default_factory=set)
     reviewed: list[str] = field(default_factory=list)
+    suffix: str = ""  # from a rename
+    reads_second_name: bool = False  # of its parent
+
+    @property
+    def dbt_name(self):
+        return self.name + self.suffix
 
     @property
     def parent(self):
@@ -58,12 +73,19 @@ class ChangingProject:
         self.project_vars = {}
         self.run_vars = {}
         self.new_names = (f"c{number}" for number in range(10_000))
+        self.products = {"crm": "crm", "ads": "ads"}  # its first name, which its port keeps -> today's
+        self.is_consumer_masked = chance.random() < 0.5
+        self.marking_source = "raw"  # which of the source's two names has the marks
         self.models = {}
         for name in PARENTS:
             self.models[name] = model = Model(name, "table", "star", [])
             self.reshape(model)
             self.rematerialize(model)
         self.models["report"].product = "ads"
+        self.models["report"].materialized = chance.choice(["view", self.models["report"].materialized])
+
+    def model_called(self, dbt_name):
+        return next(model for model in self.models.values() if model.dbt_name == dbt_name)
 
     def columns(self, table):
         """As the SQL has them, after `id`."""
@@ -169,7 +191,49 @@ class ChangingProject:
 
     def move_to_other_product(self, model):
         mart = self.models["mart"]
-        mart.product = "ads" if mart.product == "crm" else "crm"
+        mart.product = "ads" if mart.product == "crm" and "ads" in self.products else "crm"
+
+    def rename_product(self):
+        product = self.chance.choice(["crm", *self.products])
+        self.products[product] = f"{product}_{next(self.new_names)}"
+
+    def rename_model(self):
+        model = self.models[self.chance.choice(["staged", "hist", "hist", "mart", "snapped", "report"])]
+        model.suffix = f"_{next(self.new_names)}"
+        model.reviewed = []
+
+    def rename_column(self):
+        """With all that names it. It is one that the consumer's view reads."""
+        model, report = self.models["hist"], self.models["report"]
+        if not model.items:
+            self.add_item(model)
+        read = [item for item in model.items if item.name in {read for read, _, _ in self.flows(report)}]
+        item = self.chance.choice(read or model.items)
+        old, item.name = item.name, next(self.new_names)
+        for marks in (model.marks, model.file_marks):
+            if old in marks:
+                marks ^= {old, item.name}
+        for child in (report, self.models["mart"]):
+            for its_item in (found for found in child.items if found.reads == old):
+                its_item.reads = item.name
+
+    def retire_consumer(self):
+        del self.products["ads"]
+        self.models["mart"].product = "crm"
+
+    def add_consumer(self):
+        """With the retired one's model, whose old table dbt finds."""
+        self.products["ads"] = f"ads_{next(self.new_names)}"
+        self.is_consumer_masked = self.chance.random() < 0.5
+
+    def name_source_twice(self):
+        """The marks are on the name that no model reads."""
+        is_read = self.models["staged"].reads_second_name = self.chance.random() < 0.7
+        self.marking_source = "raw" if is_read else "again"
+
+    def name_model_twice(self):
+        can_be_named = ["snapped"] + ["hist"] * (self.models["staged"].materialized != "ephemeral")
+        self.models[self.chance.choice(can_be_named)].reads_second_name = True
 
     def repair(self):
         """What anyone would edit along with a change, for the SQL to be valid."""
@@ -186,6 +250,8 @@ class ChangingProject:
                 if place.get(model.var) not in available:
                     place.pop(model.var, None)
             model.marks &= set(self.columns(model.name))
+        if self.models["staged"].materialized == "ephemeral":
+            self.models["hist"].reads_second_name = False
 
     # Where PII is.
 
@@ -205,6 +271,7 @@ class ChangingProject:
     def marked_upwards(self, ways):
         """By table: its marks, and the columns that a marked one is made from in one of these ways."""
         marked = {name: model.marks | model.file_marks for name, model in self.models.items()}
+        marked |= {name: set() for name, model in self.models.items() if model not in self.in_repo()}
         marked["people"] = {self.renamed.get(mark, mark) for mark in self.source_marks}
         for model in reversed(self.models.values()):
             flows = self.flows(model)
@@ -229,13 +296,19 @@ class ChangingProject:
 
     # Its files.
 
-    def sql(self, model):
-        parent = (
-            "{{ source('raw', 'people') }}"
-            if model.parent == "people"
-            else f"{{{{ ref('{model.parent}') }}}}"
-        )
-        rows = f"from {parent} where id > {{{{ var('floor', -5) }}}}"
+    def in_repo(self):
+        return [model for model in self.models.values() if model.product in self.products]
+
+    def parent_call(self, model, is_plain):
+        """Plain dbt would not wait for a model that is read as a source."""
+        if model.parent == "people":
+            return "source('again', 'folk')" if model.reads_second_name else "source('raw', 'people')"
+        if model.reads_second_name and not is_plain:
+            return f"source('built_{model.parent}', 'rows')"
+        return f"ref('{self.models[model.parent].dbt_name}')"
+
+    def sql(self, model, is_plain):
+        rows = f"from {{{{ {self.parent_call(model, is_plain)} }}}} where id > {{{{ var('floor', -5) }}}}"
         if model.shape == "union":
             constants = ", ".join(f"'none' as {item.name}" for item in model.items)
             listed = ", ".join(["id", *self.columns(model.parent)]) if model.lists_columns else "*"
@@ -244,35 +317,60 @@ class ChangingProject:
         items = [f"{expression(model, item)} as {item.name}" for item in model.items]
         return f"select {', '.join(['*' if model.shape == 'star' else 'id', *items])} {rows}"
 
-    def files(self):
+    def files(self, is_plain=False):
         files = {}
-        for name, model in self.models.items():
+        described = {}
+        for model in self.in_repo():
+            name, sql = model.dbt_name, self.sql(model, is_plain)
+            described[name] = {"name": name, "columns": dbt_marks(model.marks)}
             if model.materialized == "snapshot":
                 config = "config(target_schema='snaps', unique_key='id', strategy='check', check_cols='all')"
-                block = f"{{% snapshot {name} %}}{{{{ {config} }}}}\n{self.sql(model)}\n{{% endsnapshot %}}"
+                block = f"{{% snapshot {name} %}}{{{{ {config} }}}}\n{sql}\n{{% endsnapshot %}}"
                 files[f"snapshots/{name}.sql"] = block
             else:
                 config = f"materialized='{model.materialized}', on_schema_change='{model.on_schema_change}'"
-                files[f"models/{name}.sql"] = (
-                    f"{{{{ config({config}, unique_key='id') }}}}\n{self.sql(model)}"
-                )
+                files[f"models/{name}.sql"] = f"{{{{ config({config}, unique_key='id') }}}}\n{sql}"
             if model.file_marks or model.reviewed:
                 columns = [{"name": column, "pii": True} for column in sorted(model.file_marks)]
                 content = {"columns": columns, "pii_reviewed": model.reviewed}
-                files[f"dataproducts/{model.product}/tables/{name}.yaml"] = json.dumps(content)
+                files[f"dataproducts/{self.products[model.product]}/tables/{name}.yaml"] = json.dumps(content)
 
-        described = {
-            name: {"name": name, "columns": dbt_marks(model.marks)} for name, model in self.models.items()
-        }
-        people = {"name": "people", "columns": dbt_marks(self.source_marks)}
-        properties = {"sources": [{"name": "raw", "tables": [people]}], "snapshots": [described.pop("snap")]}
+        properties = {"sources": self.sources(), "snapshots": [described.pop("snap")]}
         files["models/schema.yml"] = json.dumps(properties | {"models": list(described.values())})
         files["dbt_project.yml"] = json.dumps({"name": "shop", "profile": "shop", "vars": self.project_vars})
         return files
 
+    def sources(self):
+        marks = {self.marking_source: dbt_marks(self.source_marks)}
+        sources = [{"name": "raw", "tables": [{"name": "people", "columns": marks.get("raw", [])}]}]
+        if self.models["staged"].reads_second_name or self.marking_source == "again":
+            folk = {"name": "folk", "identifier": "people", "columns": marks.get("again", [])}
+            sources.append({"name": "again", "schema": "raw", "tables": [folk]})
+        for model in (self.models["hist"], self.models["snapped"]):
+            if model.reads_second_name:
+                schema = "snaps" if model.parent == "snap" else "{{ target.schema }}"
+                table = {"name": "rows", "identifier": self.models[model.parent].dbt_name}
+                sources.append({"name": f"built_{model.parent}", "schema": schema, "tables": [table]})
+        return sources
+
+    def product_file(self, product, readers):
+        models = self.tables_of(product)
+        views = [{"name": model.dbt_name, "as": model.name} for model in models if model.name != "staged"]
+        ports = {f"{product}_v1": {"tables": views} | readers}
+        content = {"dbt": {"select": [model.dbt_name for model in models]}, "outputs": ports}
+        if product == "ads" and self.is_consumer_masked:
+            content["inputs"] = [{"port": "crm_v1", "masked": True}]
+        if product == "crm":
+            if "ads" in self.products and not self.is_consumer_masked:
+                ports["crm_v1"]["pii_products"] = [self.products["ads"]]
+            columns = ["id", {"name": self.columns("snapped")[0], "as": "value"}]
+            steady = {"name": self.models["snapped"].dbt_name, "as": "snapped", "columns": columns}
+            ports["steady_v1"] = {"tables": [steady]} | readers  # whose columns never change
+        return json.dumps(content)
+
     def tables_of(self, product):
         stored = (model for model in self.models.values() if model.materialized != "ephemeral")
-        return [model.name for model in stored if model.product == product]
+        return [model for model in stored if model.product == product]
 
 
 def has_var(model):
