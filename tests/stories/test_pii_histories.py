@@ -218,7 +218,7 @@ class History:
             self.take_over(refusal)
         elif self.reader.gives_way(refusal):
             pass
-        elif "would get only NULLs" in refusal and not self.full_refresh:
+        elif "the port masks more than dpb generate found" in refusal and not self.full_refresh:
             self.full_refresh = True
         elif "pii_products" in refusal and project.is_consumer_masked:
             project.is_consumer_masked = False

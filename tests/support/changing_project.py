@@ -207,6 +207,7 @@ class ChangingProject:
         model, report = self.models["hist"], self.models["report"]
         if not model.items:
             self.add_item(model)
+            self.repair()
         read = [item for item in model.items if item.name in {read for read, _, _ in self.flows(report)}]
         item = self.chance.choice(read or model.items)
         old, item.name = item.name, next(self.new_names)
@@ -293,6 +294,9 @@ class ChangingProject:
             maskable[name] |= (
                 marked[name] | above | {to for read, to, _ in self.flows(model) if read in above}
             )
+            for number, item in enumerate(model.items):  # on DuckDB, a name may be an alias to its left
+                if item.reads in maskable[name] & {earlier.name for earlier in model.items[:number]}:
+                    maskable[name].add(item.name)
 
     # Its files.
 
