@@ -250,8 +250,13 @@ class Assumptions:
     def marked_tables(self, stage: DbtStage) -> Iterator[MarkedTable]:
         """The stage's own, and those above it that no product builds. Publishing checks a port's tables."""
         own = self.above_ports & stage.nodes.keys()
-        above = reachable(own, self.parents_of_no_product)
-        for key in sorted(set(above) - self.wiring.holding.keys()):
+        above = set(reachable(own, self.parents_of_no_product))
+        graph = self.wiring.graph
+        # A mark may be written on a second name, which no model reads.
+        above |= {
+            name for key in above for name in graph.same_tables.get(key, ()) if graph.is_handwritten(name)
+        }
+        for key in sorted(above - self.wiring.holding.keys()):
             # Not those of another name for it, which may be another table in this instance.
             table = self.wiring.tables.get(key)
             written = self.wiring.graph.marks.get(key, {}) | (table.marks if table else {})
