@@ -156,10 +156,13 @@ def whole_product(session: Session, plan: Plan, name: str, reason: str) -> Orpha
         views = (view for view in session.catalog.in_schema(home).values() if view.kind == Kind.VIEW)
         inputs += [view for view in views if not view.comment and view not in [*published, *records.values()]]
     inputs = with_own_views(session, plan, name, inputs)
-    groups = [in_order(published, home), *([table] for table in python_tables(session, plan, name))]
+    tables = python_tables(session, plan, name)
+    groups = [in_order(published, home), *([table] for table in tables)]
     groups.append(list(records.values()))  # last, so that a prune which is stopped can be repeated
     schemas = sorted({home, private_schema(name), *(relation.place.schema for relation in published)})
-    obstacle = None if name in living_names(plan) else need_of_successor(session, plan, name, published)
+    obstacle = None
+    if name not in living_names(plan):
+        obstacle = need_of_successor(session, plan, name, published) or live_reader(session, plan, tables)
     return Orphan(name, reason, inputs, list(filter(None, groups)), schemas, [], obstacle)
 
 
@@ -187,6 +190,15 @@ def need_of_successor(session: Session, plan: Plan, gone: str, published: Iterab
             inherited -= {f"{record.schema_name}.{record.identifier}".lower() for record in known}
             if inherited:
                 return f"only its records know where {min(inherited)} holds PII; run {product.name} first"
+    return None
+
+
+def live_reader(session: Session, plan: Plan, tables: Iterable[Relation]) -> str | None:
+    """A live view that was taken over reads the old table, until its new product has published."""
+    living = living_names(plan)
+    for view in views_downstream(session.catalog, [table.place for table in tables]):
+        if product := living.get(marked_product(view.comment) or ""):
+            return f"{view.place} still shows one of its tables; run dpb run {product.name} first"
     return None
 
 

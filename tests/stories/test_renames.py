@@ -231,3 +231,57 @@ def test_prune_keeps_what_a_gone_product_knows_of_old_rows_until_their_new_produ
     repo.dpb("prune", "--yes")
     repo.dpb("run")
     assert repo.rows("select distinct note from q_v1.visits") == [(None,)]
+
+
+CLASSED = "columns: [{name: id}, {name: %s, type: text, pii: true, pii_class: contact}]"
+
+
+def test_a_rollback_past_a_rename_keeps_the_hashes(either):
+    hashed = "outputs: {p_v1: {tables: [%s], masks: {contact: {show: hash}}}}"
+    either.without_dbt({PRODUCT: hashed % "people"})
+    either.python_table("p", "people", "select 1 as id, 'ann@example.com' as email", CLASSED % "email")
+    either.dpb("run")
+    [(_, digest)] = either.rows("select * from p_v1.people")
+
+    either.call("rm", "dataproducts/p/tables/people.yaml")
+    either.write({PRODUCT: hashed % "{name: persons, as: people, columns: [id, {name: mail, as: email}]}"})
+    either.python_table("p", "persons", "select 2 as id, 'ann@example.com' as mail", CLASSED % "mail")
+    either.dpb("run")
+    either.dpb("rollback", "p")
+    assert len(digest) == 32
+    assert either.rows("select * from p_v1.people") == [(1, digest)]
+
+
+def returning(product, row):
+    return {
+        f"dataproducts/{product}/build.py": f"def rows(): return [{row}]",
+        f"dataproducts/{product}/tables/t.yaml": "build: {entrypoint: 'build.py:rows'}",
+    }
+
+
+def test_each_refusal_around_a_live_view_names_the_way_through(postgres):
+    ports = "outputs: {%s}"
+    live = "moving: {tables: [{name: t, commit: live, columns: [{name: %s, as: id}]}], readers: analyst}"
+    staying = "p_v1: {tables: t}"
+    postgres.without_dbt({PRODUCT: ports % f"{live % 'id'}, {staying}", **returning("p", {"id": 1})}).dpb(
+        "run"
+    )
+    postgres.rows("create view board as select * from moving.t")
+
+    postgres.write({PRODUCT: ports % f"{live % 'key'}, {staying}", **returning("p", {"key": 2})})
+    assert "under both names for one run" in postgres.dpb("run", code=1).err
+    postgres.write(returning("p", {"key": 2, "id": 2})).dpb("run")
+    postgres.write(returning("p", {"key": 3})).dpb("run")
+    assert postgres.rows("select * from board") == [(3,)]
+
+    postgres.write({PRODUCT: ports % staying, "dataproducts/q/dataproduct.yaml": ports % (live % "key")})
+    postgres.write(returning("q", {"key": 4}))
+    assert "run that one with take_over" in postgres.dpb("run", "p", code=1).err
+    postgres.dpb("run", "q", "--take-over", "--access-only")
+    assert postgres.seen_by("analyst", "moving.t") == [(3,)]
+
+    postgres.call("rm", "-r", "dataproducts/p")
+    assert "run dpb run q first" in postgres.dpb("prune", "--yes", code=1).err
+    postgres.dpb("run", "q")
+    postgres.dpb("prune", "--yes")
+    assert postgres.rows("select * from board") == [(4,)]

@@ -20,6 +20,7 @@ from .refusals import (
     unfit_tables,
     ungrantable_readers,
 )
+from .renames import with_former_names
 from .request import Mode, Request
 from .rollback import plan_rollback
 from .views import ViewChange, WantedView, view_changes, wanted_views
@@ -44,6 +45,7 @@ class Plan:
 
 def plan_publish(request: Request, seen: Observation, dialect: Dialect, may_update: bool = True) -> Plan:
     """`may_update` allows an expiring copy to be brought up to date, in place of a new one."""
+    request = with_former_names(request, seen.generations)
     loads: list[Load] = []
     warnings: list[str] = []
     refusals = missing_roles(request, seen) + ungrantable_readers(request, seen)

@@ -191,6 +191,12 @@ def readers_of(place: Place, request: Request, seen: Observation) -> list[Depend
 
 
 def in_the_way_of(reader: Dependent, place: Place, request: Request) -> str:
+    if place.schema not in (request.home, *(port["name"] for port in request.ports)):
+        return (
+            f"{reader.title} reads {place}, whose port has left the YAML and lost its readers. If the port "
+            "has moved to another product, run that one with take_over (--take-over), which gives them "
+            "back. Otherwise change or drop the view."
+        )
     action = "rollback" if request.mode == Mode.ROLLBACK else "publish"
     return (
         f"{reader.title} reads {place}, which this {action} must drop or change the columns of. "

@@ -148,7 +148,8 @@ class PostgresLoad(TableLoad):
                     raise MisfitError(name, "cannot be changed while another transaction reads the table")
             except (psycopg.errors.DependentObjectsStillExist, psycopg.errors.FeatureNotSupported) as error:
                 blocker = error.diag.message_detail or first_line(error)
-                raise MisfitError(name, f"cannot be dropped or retyped: {blocker}") from None
+                fix = "To rename it under a live view, return it under both names for one run."
+                raise MisfitError(name, f"cannot be dropped or retyped: {blocker}. {fix}") from None
         try:
             self.session.execute(f"insert into {self.relation} ({self.names}) table {self.destination}")
         except (psycopg.IntegrityError, psycopg.DataError) as error:
