@@ -8,14 +8,18 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from dpb.dbt.node import Node
-from dpb.tracing.table_columns import Certainty, Flow, Relation, everything, gaps, passes_by_name
+from dpb.tracing.table_columns import Certainty, Flow, Origin, Relation, everything, gaps, passes_by_name
 
 
 class Purpose(Enum):
     FLOWS = "flows"  # where the watched columns go
     COPIES = "copies"  # that, and which columns share a value that the model itself makes
     USES = "uses"  # that, and what the model does with a watched column beside passing it through
+    KIN = "kin"  # that, and which columns each one compares
     WRITES = "writes"  # which tables the node's hooks and Jinja write to
+
+
+COMPARED = "comparison "  # with `Purpose.KIN`, this and a number are the `how` of each operand
 
 
 class Use(NamedTuple):
@@ -33,11 +37,20 @@ class Write(NamedTuple):
     is_value: bool = False  # whether the target is a function or a variable, and no table
 
 
+class Making(NamedTuple):
+    """What earlier models made a column from."""
+
+    roots: tuple[str, ...] = ()  # the first columns that flow into it, but for those that are watched
+    compared: tuple[str, ...] = ()  # the roots that it compares with a watched column
+    against: tuple[Origin, ...] = ()  # those watched columns
+
+
 class Parent(Struct, frozen=True):
     call: tuple[str, ...]  # ("ref", package, name, version) or ("source", source, name)
     is_latest: bool  # whether a ref with no version means it
     identifiers: tuple[str, ...]  # by which SQL may qualify its columns
     relation: Relation
+    makings: Mapping[str, Making] = {}  # of the columns for which an earlier trace showed it to matter
 
 
 class AnyValue(Struct, frozen=True):
@@ -64,6 +77,9 @@ class Trace(Struct, frozen=True, array_like=True, dict=True):
     uses: tuple[Use, ...] = ()
     writes: tuple[Write, ...] = ()
     variables: Mapping[str, bool | None] = {}  # those that were read -> their default, if it is a boolean
+    tied: tuple[tuple[int, str], ...] = ()  # the parents' columns that are tied to a watched one, by number
+    tested: tuple[tuple[int, str], ...] = ()  # those that any condition uses
+    compares: bool = False  # whether it selects a comparison of a watched column with another
 
     @cached_property
     def origins(self) -> Flow:

@@ -65,7 +65,17 @@ class ModelTracer:
             failure = f"its SQL is not understood ({type(error).__name__})"
         else:
             note_unique_key(job.node, relation, notes)
-            return Trace(relation, None, used, unreferenced(notes), tuple(sorted(notes.uses)), variables=read)
+            return Trace(
+                relation,
+                None,
+                used,
+                unreferenced(notes),
+                tuple(sorted(notes.uses)),
+                variables=read,
+                tied=tuple(sorted(notes.tied)),
+                tested=tuple(sorted(notes.tested)),
+                compares=notes.compares,
+            )
         texts = [Code(rendering.sql) for rendering in renderings] or self.unrendered(code, job)
         return Trace((Gap(key),), failure, used, tuple(sorted(possible_tables(texts))), variables=read)
 
@@ -136,7 +146,8 @@ class ModelTracer:
         tables = {THIS: Source((THIS, folded(job.node.alias or job.node.name)), this)}
         for number, parent in enumerate(job.parents):
             name = parent_name(number)
-            tables[name] = Source((name, *map(folded, parent.identifiers)), parent.relation)
+            names = (name, *map(folded, parent.identifiers))
+            tables[name] = Source(names, parent.relation, parent=number, makings=parent.makings)
         return Reader(job.node.unique_id, self.dialect, notes).table(query, tables)
 
 

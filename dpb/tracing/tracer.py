@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from copy import copy
+from functools import cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,8 +12,9 @@ from dpb.runtime.pii.marks import folded
 from dpb.spec.project import Project
 from dpb.tracing.combining import by_name, shuffled, with_one_gap
 from dpb.tracing.hooks import Hooks
-from dpb.tracing.job import Job, Purpose, Trace
+from dpb.tracing.job import Job, Making, Purpose, Trace
 from dpb.tracing.job_runner import JobRunner, parent_of, words_of
+from dpb.tracing.makings import Makings
 from dpb.tracing.table_columns import Column, Gap, Index, Relation, identified, watched, without_wildcards
 from dpb.tracing.wiring import Link, Wiring, is_foreign
 
@@ -35,6 +37,8 @@ class Tracer:
         self.hooks = Hooks(wiring, self.runner)
         self.purpose = Purpose.FLOWS
         self.shapes: dict[str, Relation] = {}
+        self.comparing: set[str] = set()  # the tables that may have a comparison of a watched column
+        self.consulted: set[str] = set()  # the models whose SQL said what a condition further down ties
         self.macros: dict[str, set[str]] = {}  # those that each traced node used
 
     def fork(self, purpose: Purpose = Purpose.FLOWS, wiring: Wiring | None = None) -> "Tracer":
@@ -43,6 +47,7 @@ class Tracer:
         tracer.purpose = purpose
         tracer.wiring = wiring or self.wiring
         tracer.shapes = {}
+        tracer.comparing = set()
         return tracer
 
     def save(self) -> None:
@@ -65,6 +70,8 @@ class Tracer:
         if not trace.obstacle and key not in self.hooks.changes:
             shape = identified(with_one_gap(trace.relation), key)
         self.shapes[key] = watched(shape, key, ())
+        if trace.compares or not self.comparing.isdisjoint(self.wiring.parent_keys(key)):
+            self.comparing.add(key)
         return trace
 
     def trace_aside(self, key: str, watch: Watch) -> Trace:
@@ -88,10 +95,44 @@ class Tracer:
         if not self.is_sql(key):
             failure = f"it is written in {str(node.language).capitalize()}"
             return Trace((Gap(key),), failure, unreferenced=words_of(node))
-        trace = self.runner.run(self.job(node, links, watch))
+        job = self.job(node, links, watch)
+        trace = self.runner.run(job)
+        if self.purpose == Purpose.FLOWS and watch(key) is not None:
+            trace = self.with_makings(job, trace, links, watch)
         if reason := self.hooks.rearranging(key):
             return replace(trace, failure=reason)
         return trace
+
+    def with_makings(self, job: Job, trace: Trace, links: list[Link], watch: Watch) -> Trace:
+        """Traces again if a condition on a parent's column tells of others, by how that column was made."""
+        asked: set[tuple[int, str]] = set()
+        while True:
+            tested = {
+                (number, name) for number, name in trace.tested if links[number].parent in self.comparing
+            }
+            if not (new := {*trace.tied, *tested} - asked):
+                return trace
+            asked |= new
+            parents = list(job.parents)
+            for number in {number for number, _ in new}:
+                names = {name for other, name in asked if other == number}
+                parents[number] = replace(parents[number], makings=self.makings(links[number], names, watch))
+            if tuple(parents) != job.parents:
+                job = replace(job, parents=tuple(parents))
+                trace = self.runner.run(job)
+
+    def makings(self, link: Link, names: Collection[str], watch: Watch) -> dict[str, Making]:
+        tracer = self.fork(Purpose.KIN)
+        tracer.shapes = self.shapes
+
+        @cache
+        def relation_of(key: str) -> Relation:
+            if self.has_code(key):
+                self.consulted.add(key)
+            return tracer.trace_aside(key, watch_all).relation
+
+        makings = Makings(self.wiring, relation_of, lambda place: place.column in (watch(place.table) or ()))
+        return makings.of(self.seen_through(link, watch_all), names)
 
     def trace_with_care(self, key: str, watch: Watch) -> Trace:
         """Tries again if it may help to know the columns of ancestors that there was no need to trace."""

@@ -20,6 +20,7 @@ def spread_marks(tracer: Tracer, wiring: PlanWiring, own: OwnMarks) -> Spread:
     if plain := wiring.under_plain_dbt([key for key, names in spread.present.items() if names]):
         merge(spread, spread_down(tracer.fork(wiring=plain), plain, own, lifted))
     spread.fed.update(filter(tracer.has_code, lifted))
+    spread.fed |= tracer.consulted
     spell_out_numbers(spread)
     return spread
 

@@ -1,6 +1,7 @@
 """The tables that a `select` reads."""
 
 import re
+from dataclasses import replace
 from itertools import zip_longest
 
 from sqlglot import exp
@@ -99,7 +100,8 @@ def aliased(source: Source, node: exp.Expr, scope: Scope) -> Source:
     if not function_of(node) and (columns or not isinstance(node, exp.Table)):
         relation = as_table(relation, columns, scope.dialect)
     names = (folded(node.alias),) if node.alias else source.names
-    return Source(names, relation, made_by=None if columns else source.made_by, call=source.call)
+    renames = (*columns, *source.renames[len(columns) :])
+    return replace(source, names=names, relation=relation, hidden=set(), renames=renames)
 
 
 def function_of(node: exp.Expr) -> exp.Expr | None:
@@ -125,7 +127,7 @@ def source_of(node: exp.Expr, scope: Scope) -> Source:
     if isinstance(node, exp.Subquery | exp.Lateral):
         # DuckDB needs no `lateral` for a subquery to see the tables before it.
         relation = scope.read(node.this, scope.filtering())
-        return Source((), relation, made_by=scope.notes.selection(node.this))
+        return Source((), relation, made_by=scope.notes.selections(node.this))
     if isinstance(node, exp.Values):
         return Source((), rows_of_values(node, scope))
     raise Untraceable(f"it selects from {node.sql(scope.dialect)[:40]}")
@@ -133,7 +135,7 @@ def source_of(node: exp.Expr, scope: Scope) -> Source:
 
 def table_called(parts: list[str], node: exp.Expr, scope: Scope) -> Source:
     if len(parts) == 1 and (table := scope.tables.get(parts[0])):
-        return Source(table.names, table.relation, made_by=table.made_by)
+        return replace(table, hidden=set())
     if len(parts) > 1 and scope.source(parts[0]):  # an array in an earlier table
         flow = converted(scope.column(parts))
         return Source((parts[-1],), (Gap(maybe={folded(node.alias_or_name): flow}, rest=flow),))

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from sqlglot import exp
 
 from dpb.tracing.placeholders import UNKNOWN_MACRO
+from dpb.tracing.table_columns import HASH
 
-HASH = "a hash"
 DATE_PART = "a date part"
 DIFFERENCE = "a date difference"
 LENGTH = "a length"

@@ -8,9 +8,10 @@ from dpb.runtime.pii.marks import folded
 from dpb.tracing.dialects import habits_of
 from dpb.tracing.job import Purpose
 from dpb.tracing.sql.expressions import flow_of, note_uses
-from dpb.tracing.sql.kinship import Kinship, Place, holders, places_in
-from dpb.tracing.sql.scope import Scope, Source
-from dpb.tracing.sql.ties import Bound, Sense, Tie, Ties
+from dpb.tracing.sql.kinship import Kinship
+from dpb.tracing.sql.places import holders, places_in
+from dpb.tracing.sql.scope import Place, Scope, Source
+from dpb.tracing.sql.ties import Bound, Sense, Tie, Ties, varies
 from dpb.tracing.table_columns import Certainty, Flow, computed, is_closed, joined, labelled, named
 
 JOIN = "a join"
@@ -38,6 +39,17 @@ def bare_name(column: exp.Column) -> str:
     return "" if column.table else folded(column.name)
 
 
+def tests_in(value: exp.Expr) -> Iterator[exp.Expr]:
+    """The conditions by which a selected value picks among columns: `max(day) filter (where d = 0)`."""
+    for node in value.walk(prune=lambda node: isinstance(node, exp.Query)):
+        if isinstance(node, exp.Filter):
+            yield node.expression
+        elif isinstance(node, exp.Case | exp.If):
+            results = (part for part in node.iter_expressions() if part.arg_key != "this")
+            if node.this and any(map(varies, results)):
+                yield node.this
+
+
 class Joins:
     """The ties of one `select`."""
 
@@ -46,8 +58,9 @@ class Joins:
         self.aliases = {folded(item.alias): item.this for item in select_list if isinstance(item, exp.Alias)}
         self.found = Ties()
         self.shared: list[list[Place]] = []  # by `using`
-        self.kinship = Kinship()
-        self.wants_doubts = scope.notes.purpose != Purpose.USES  # which only asks about copies
+        self.kinship = Kinship(scope)
+        self.tests: list[exp.Expr] = []  # all that picks rows or values
+        self.wants_doubts = scope.notes.purpose not in (Purpose.USES, Purpose.KIN)
 
     def on(self, condition: exp.Expr | None, verb: str, sense: Sense | None = None) -> None:
         if condition:
@@ -57,6 +70,7 @@ class Joins:
     def add_condition(self, condition: exp.Expr, sense: Sense) -> None:
         for version in with_aliases_spelled_out(condition, self.aliases, self.scope):
             self.found.add_condition(version, sense)
+            self.tests.append(version)
 
     def among_values(self, select: exp.Select) -> None:
         """The comparisons in the select list, and in an order that picks the best rows."""
@@ -65,6 +79,8 @@ class Joins:
         for item in select.expressions:
             if not isinstance(value := item.unalias(), exp.Column):
                 self.found.add_selected(value)
+                for test in tests_in(value):
+                    self.tests += with_aliases_spelled_out(test, self.aliases, self.scope)
         if (order := select.args.get("order")) and any(map(select.args.get, ("limit", "distinct"))):
             self.add_condition(order, Sense.EITHER)
 
@@ -95,7 +111,20 @@ class Joins:
         changed = before != [source.relation for source in self.scope.sources]
         for places, flow in self.flows():
             changed |= self.add(places, flow)
+        for tested in self.tested() if self.scope.notes.purpose == Purpose.FLOWS else ():
+            for others, flow in self.kinship.compared(tested):
+                for other in others:
+                    changed |= self.add_to(other, computed(doubted(flow)))
         return changed
+
+    def tested(self) -> Iterable[Place]:
+        """The columns that conditions use, in whatever way."""
+        places = [place for shared in self.shared for place in shared]
+        for test in self.tests:
+            for node in test.walk(prune=lambda node: isinstance(node, exp.Query | exp.Column)):
+                if isinstance(node, exp.Column | exp.Identifier):
+                    places += places_in(node, self.scope)
+        return dict.fromkeys(places)
 
     def flows(self) -> Iterable[tuple[Iterable[Place], Flow]]:
         for places in self.shared:
@@ -144,8 +173,9 @@ class Joins:
         for place in places if flow else ():
             if self.add_to(place, flow):
                 changed = True
-                for relative in self.kinship.relatives(place, self.scope) if self.wants_doubts else ():
-                    self.add_to(relative, flow)
+                relatives, is_certain = self.kinship.relatives(place) if self.wants_doubts else ([], False)
+                for relative in relatives:
+                    self.add_to(relative, flow if is_certain else doubted(flow))
         return changed
 
     def add_to(self, place: Place, flow: Flow) -> bool:

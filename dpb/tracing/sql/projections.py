@@ -7,9 +7,10 @@ from dpb.runtime.pii.marks import folded
 from dpb.tracing.combining import by_name, renamed
 from dpb.tracing.dialects import habits_of
 from dpb.tracing.placeholders import OTHER_COLUMNS, UNKNOWN
-from dpb.tracing.sql.expressions import flow_of, parts_of
+from dpb.tracing.sql.comparisons import flow_of_item
+from dpb.tracing.sql.expressions import parts_of
 from dpb.tracing.sql.from_clause import may_hold_structs
-from dpb.tracing.sql.scope import Scope
+from dpb.tracing.sql.scope import Scope, Selection
 from dpb.tracing.table_columns import (
     Column,
     Flow,
@@ -40,6 +41,18 @@ def projected(select: exp.Select, scope: Scope) -> Relation:
     return tuple(slots)
 
 
+def selection_of(select: exp.Select, scope: Scope) -> Selection:
+    items = []
+    for item in select.expressions:
+        star = item.this if isinstance(item, exp.Column) else item
+        if isinstance(star, exp.Star):
+            items += [*(star.args.get("replace") or ()), *(star.args.get("rename") or ())]
+        else:
+            items.append(item)
+    names = [folded(name_of(item, scope.dialect)) for item in items]
+    return Selection(select, scope.as_it_stands(), items, names)
+
+
 def as_one_gap(listed: Relation, label: str) -> Gap:
     """Jinja has listed the columns that a gap may hold, though neither their order nor presence is known."""
     (gap,) = gaps(by_name([listed]))
@@ -54,7 +67,7 @@ def slots_of(item: exp.Expr, scope: Scope) -> Relation:
         relation = source.relation if source else (Gap(rest=fields_of(item, scope)),)
         return with_modifiers(relation, item.this, scope)
 
-    flow = flow_of(item, scope)
+    flow = flow_of_item(item, scope)
     name = folded(name_of(item, scope.dialect))
     if isinstance(item, exp.Aliases):
         return tuple(Column(folded(alias.name), flow) for alias in item.aliases)
@@ -108,7 +121,7 @@ def with_modifiers(relation: Relation, star: exp.Star, scope: Scope) -> Relation
         raise Untraceable("it picks columns with * ilike")
     if any(item.unalias().args.get("table") for item in (*left_out, *new_names)):
         raise Untraceable("it has a * that leaves out or renames a qualified column")
-    flows = {folded(item.alias): flow_of(item, scope) for item in replaced}
+    flows = {folded(item.alias): flow_of_item(item, scope) for item in replaced}
     relation = without(relation, {folded(item.name) for item in left_out})
     relation = with_replaced(relation, flows) if flows else relation
     names = {folded(item.this.name): folded(item.alias) for item in new_names}

@@ -12,8 +12,8 @@ from dpb.tracing.sql.duplicate_names import as_table
 from dpb.tracing.sql.from_clause import is_bracketed_join, read_from_clause, rows_of_values
 from dpb.tracing.sql.grouping import note_grouping, note_ordering
 from dpb.tracing.sql.joins import TIED
-from dpb.tracing.sql.projections import projected
-from dpb.tracing.sql.scope import Notes, Scope, Selection, Source
+from dpb.tracing.sql.projections import projected, selection_of
+from dpb.tracing.sql.scope import Notes, Scope, Source
 from dpb.tracing.table_columns import (
     Certainty,
     Column,
@@ -85,7 +85,7 @@ class Reader:
             raise Untraceable(f"it may have over {MAX_COLUMNS:,} columns")
         stars = len(gaps(relation))  # each may hold any name
         self.notes.budget.spend((width + stars) * (1 + stars))
-        self.notes.selects[id(select)] = Selection(select, scope)
+        self.notes.selects[id(select)] = selection_of(select, scope)
         return (Gap(rest=everything(relation)),) if select.args.get("kind") == "VALUE" else relation
 
     def set_operation(self, last: exp.SetOperation, outer: Scope) -> Relation:
@@ -152,4 +152,7 @@ class Reader:
     def cte(self, cte: exp.CTE, query: exp.Expr, label: str, scope: Scope) -> Source:
         columns = [folded(column) for column in cte.alias_column_names]
         relation = as_table(self.read(query, scope), columns, self.dialect)
-        return Source((folded(cte.alias),), identified(relation, label), made_by=self.notes.selection(query))
+        made_by = self.notes.selections(query)
+        return Source(
+            (folded(cte.alias),), identified(relation, label), made_by=made_by, renames=tuple(columns)
+        )

@@ -1,7 +1,7 @@
 """What the names in one `select` mean."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from sqlglot import exp
 
 from dpb.tracing.budget import Budget
 from dpb.tracing.combining import shuffled
-from dpb.tracing.job import Purpose, Use
+from dpb.tracing.job import Making, Purpose, Use
 from dpb.tracing.placeholders import LOCAL, OTHER_COLUMNS, UNKNOWN
 from dpb.tracing.sql.ties import Sense
 from dpb.tracing.table_columns import (
@@ -44,6 +44,9 @@ class Selection(NamedTuple):
 
     select: exp.Select
     scope: "Scope"
+    items: list[exp.Expr]  # with those in a `* replace` or a `* rename`
+    names: list[str]
+    is_by_name: bool = False  # as a branch of a union
 
 
 @dataclass(eq=False)
@@ -52,7 +55,10 @@ class Source:
     relation: Relation
     hidden: set[str] = field(default_factory=set)  # from `*`, by a join's `using`
     is_shown: bool = True  # the right side of a semi join is not
-    made_by: Selection | None = None  # of a CTE or a subquery
+    made_by: tuple[Selection, ...] = ()  # of a CTE or a subquery: each branch of its union
+    renames: tuple[str, ...] = ()  # as in `t (a, b)`
+    parent: int | None = None  # its number, if it is one of the model's
+    makings: Mapping[str, Making] = field(default_factory=dict)  # of a parent
     call: exp.Expr | None = None  # of a table function
 
     @cached_property
@@ -72,6 +78,23 @@ class Source:
         return self.relation != before  # it is the same if the table has no such column
 
 
+Place = tuple[Source, str]
+
+
+class Comparison(NamedTuple):
+    """Columns that a selected value sets against watched ones."""
+
+    others: frozenset[Place]
+    flow: Flow
+
+
+class Descent(NamedTuple):
+    """What a column of a CTE or a subquery is made from."""
+
+    roots: frozenset[Place]
+    comparisons: tuple[Comparison, ...]
+
+
 @dataclass
 class Notes:
     """What is asked about one model, and what is found beside its columns."""
@@ -83,17 +106,35 @@ class Notes:
     local_values: dict[int, int] = field(default_factory=dict)  # the id of a node -> its number
     selects: dict[int, Selection] = field(default_factory=dict)  # by the id of the node
     bounded: set[tuple[str, str, bool]] = field(default_factory=set)  # columns, and from which side
+    descents: dict[tuple["Scope", tuple[str, ...], str], Descent] = field(default_factory=dict)
+    tied: set[tuple[int, str]] = field(default_factory=set)  # these three as in `Trace`
+    tested: set[tuple[int, str]] = field(default_factory=set)
+    compares: bool = False
     budget: Budget = field(default_factory=lambda: Budget(MAX_STEPS, "its SQL takes too long to follow"))
 
-    def selection(self, query: exp.Expr) -> Selection | None:
-        return self.selects.get(id(query.unnest()))
+    def selections(self, query: exp.Expr) -> tuple[Selection, ...]:
+        """Those whose rows the query returns, from left to right."""
+        found = []
+        pending = [(query, False)]
+        while pending:
+            node, is_by_name = pending.pop()
+            node = node.unnest()
+            if isinstance(node, exp.SetOperation):
+                if not isinstance(node, exp.Except):
+                    pending.append((node.expression, is_by_name or bool(node.args.get("by_name"))))
+                pending.append((node.this, is_by_name))
+            elif selection := self.selects.get(id(node)):
+                found.append(selection._replace(is_by_name=is_by_name))
+        return tuple(found)
+
+    def number_of(self, node: exp.Expr) -> int:
+        return self.local_values.setdefault(id(node), len(self.local_values))
 
     def made_by(self, node: exp.Expr, column: str = "") -> Flow:
         """An origin for a value that is no copy of a parent's column, so that its own copies can be found."""
-        if self.purpose != Purpose.COPIES:
+        if self.purpose != Purpose.COPIES and not (self.purpose == Purpose.KIN and column):
             return NOTHING
-        number = self.local_values.setdefault(id(node), len(self.local_values))
-        return frozenset([Origin(f"{LOCAL}{number}", column)])
+        return frozenset([Origin(f"{LOCAL}{self.number_of(node)}", column)])
 
     def use(self, flow: Flow, verb: str) -> None:
         if self.purpose == Purpose.USES:
@@ -113,6 +154,14 @@ class Scope:
     aliases: dict[str, Flow] = field(default_factory=dict)  # some dialects let later columns use them
     leading: list[str] = field(default_factory=list)  # what `using` moves to the front of `*`
     is_shuffled: bool = False
+    items: dict[str, exp.Expr] = field(default_factory=dict)  # of the select list, by alias
+    comparisons: dict[int, list[Comparison]] = field(default_factory=dict)  # by the id of the item
+
+    def as_it_stands(self) -> "Scope":
+        """A copy that will not see the tables that outer queries read later, such as this query itself."""
+        sources = self.outer.sources_in_sight() if self.outer else []
+        outer = Scope(self.dialect, self.notes, self.tables, self.read, sources=sources)
+        return replace(self, outer=outer if sources else None)
 
     def inner(self, tables: Mapping[str, Source] | None = None) -> "Scope":
         return Scope(

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from dpb.tracing.sql.functions import COMPARISON, HASH, doubt_of, name_of_function
+from dpb.tracing.sql.functions import COMPARISON, doubt_of, name_of_function
+from dpb.tracing.table_columns import HASH
 
 
 class Sense(Enum):
