@@ -1,6 +1,6 @@
 """Answers a job from the cache, or else by reading the node's Jinja and SQL."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -57,10 +57,12 @@ class JobRunner:
         if "cache" in vars(self):
             self.cache.save()
 
-    def variables(self, node: Node) -> dict[str, Any]:
-        passed = self.wiring.dbt_vars(node.unique_id)
+    def passed_vars(self, node: Node) -> list[Mapping[str, Any]]:
+        return self.wiring.dbt_vars(node.unique_id) or [self.project.settings.dbt.vars]
+
+    def variables(self, node: Node, passed: Mapping[str, Any] | None = None) -> dict[str, Any]:
         if passed is None:
-            passed = self.project.settings.dbt.vars
+            passed = self.passed_vars(node)[0]
         return {**self.files.variables(node.package_name), **passed}
 
 

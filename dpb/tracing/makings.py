@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 
 from dpb.runtime.graphs import reachable
-from dpb.tracing.job import COMPARED, Making
+from dpb.tracing.job import COMPARED, Making, Trace
 from dpb.tracing.placeholders import LOCAL
 from dpb.tracing.table_columns import HASH, Flow, Index, Origin, Relation, named
 from dpb.tracing.wiring import Place, Wiring
@@ -14,41 +14,52 @@ UNRELATED = Making()
 
 class Makings:
     def __init__(
-        self, wiring: Wiring, relation_of: Callable[[str], Relation], is_watched: Callable[[Place], bool]
+        self, wiring: Wiring, trace_of: Callable[[str], Trace], is_watched: Callable[[Place], bool]
     ) -> None:
-        """`relation_of` traces a table for `Purpose.KIN`, with every column watched."""
+        """`trace_of` traces a table for `Purpose.KIN`, with every column watched."""
         self.wiring = wiring
-        self.relation_of = relation_of
+        self.trace_of = trace_of
         self.is_watched = is_watched
         self.found: dict[str, dict[str, Making]] = {}
-        self.firsts: set[str] = set()  # the tables in which the roots start
 
     def of(self, parent: Relation, asked: Collection[str]) -> dict[str, Making]:
         """For the `asked` columns of a parent as the child sees it, and all that share a root with one."""
         index = Index(parent)
-        start = [place for name in asked for place in self.places_in(index.flow_of(name))]
         on_the_way = defaultdict(set)
-        for table, column in reachable(start, self.inputs_of):
+        for table, column in self.behind(parent, asked):
             on_the_way[table].add(column)
-        self.found = {}
         for table in self.wiring.parents_first(on_the_way):
             self.found[table] = self.of_table(table, on_the_way[table])
         names = {*asked, *(name for name, _ in named(parent)), *self.names_in(self.found)}
         makings = {name: self.of_flow(index.flow_of(name), "") for name in sorted(names)}
         return {name: making for name, making in makings.items() if making != UNRELATED or name in asked}
 
+    def untraced(self, parent: Relation, names: Collection[str]) -> list[Place]:
+        """The columns behind these that are not watched, and may be made from any other."""
+        return [
+            place
+            for place in self.behind(parent, names)
+            if self.trace_of(place.table).failure and not self.is_watched(place)
+        ]
+
+    def behind(self, parent: Relation, names: Collection[str]) -> list[Place]:
+        index = Index(parent)
+        return reachable(
+            (place for name in names for place in self.places_in(index.flow_of(name))), self.inputs_of
+        )
+
     def places_in(self, flow: Flow) -> list[Place]:
         return [place_of(origin) for origin in flow if origin.table in self.wiring.ranks]
 
     def inputs_of(self, place: Place) -> list[Place]:
-        flow = Index(self.relation_of(place.table)).flow_of(place.column)
+        flow = Index(self.trace_of(place.table).relation).flow_of(place.column)
         return [earlier for earlier in self.places_in(flow) if earlier.table != place.table]
 
     def names_in(self, tables: Iterable[str]) -> set[str]:
         return {name for table in tables for name in self.found.get(table, ())}
 
     def of_table(self, table: str, on_the_way: set[str]) -> dict[str, Making]:
-        relation = self.relation_of(table)
+        relation = self.trace_of(table).relation
         index = Index(relation)
         names = {*on_the_way, *(name for name, _ in named(relation))}
         makings = {}
@@ -61,7 +72,6 @@ class Makings:
                 making = making._replace(roots=())  # an id that is hashed with PII is still an id
             elif is_first and not self.is_watched(place):
                 making = Making((f"{table}.{name}",))
-                self.firsts.add(table)
             if making != UNRELATED:
                 makings[name] = making
         return makings

@@ -1,18 +1,19 @@
 """Traces nodes, parents first, and remembers the columns of each for its children."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from dpb.dbt.node import Node
 from dpb.runtime.pii.marks import folded
 from dpb.spec.project import Project
-from dpb.tracing.combining import by_name, shuffled, with_one_gap
+from dpb.tracing.combining import by_name, either, shuffled, with_one_gap
 from dpb.tracing.hooks import Hooks
-from dpb.tracing.job import Job, Making, Purpose, Trace
+from dpb.tracing.job import Job, Purpose, Trace
 from dpb.tracing.job_runner import JobRunner, parent_of, words_of
 from dpb.tracing.makings import Makings
 from dpb.tracing.table_columns import Column, Gap, Index, Relation, identified, watched, without_wildcards
@@ -27,6 +28,21 @@ def watch_nothing(table: str) -> Collection[str]:
 
 def watch_all(table: str) -> None:
     return None
+
+
+def any_of(traces: list[Trace]) -> Trace:
+    """Of a model that products render with different vars."""
+    if len(traces) == 1:
+        return traces[0]
+    return Trace(
+        either([trace.relation for trace in traces]),
+        next((trace.failure for trace in traces if trace.failure), None),
+        {macro: checksum for trace in traces for macro, checksum in trace.macros.items()},
+        tuple(sorted({name for trace in traces for name in trace.unreferenced})),
+        tuple(sorted({use for trace in traces for use in trace.uses})),
+        variables={name: default for trace in traces for name, default in trace.variables.items()},
+        compares=any(trace.compares for trace in traces),
+    )
 
 
 class Tracer:
@@ -95,44 +111,53 @@ class Tracer:
         if not self.is_sql(key):
             failure = f"it is written in {str(node.language).capitalize()}"
             return Trace((Gap(key),), failure, unreferenced=words_of(node))
-        job = self.job(node, links, watch)
-        trace = self.runner.run(job)
-        if self.purpose == Purpose.FLOWS and watch(key) is not None:
-            trace = self.with_makings(job, trace, links, watch)
+        jobs = [self.job(node, links, watch, passed) for passed in self.runner.passed_vars(node)]
+        trace = any_of([self.run(job, links, watch) for job in jobs])
         if reason := self.hooks.rearranging(key):
             return replace(trace, failure=reason)
         return trace
 
-    def with_makings(self, job: Job, trace: Trace, links: list[Link], watch: Watch) -> Trace:
+    def run(self, job: Job, links: list[Link], watch: Watch) -> Trace:
         """Traces again if a condition on a parent's column tells of others, by how that column was made."""
+        trace = self.runner.run(job)
+        if self.purpose != Purpose.FLOWS or watch(job.node.unique_id) is None:
+            return trace
         asked: set[tuple[int, str]] = set()
+        unknown: list[str] = []
         while True:
             tested = {
                 (number, name) for number, name in trace.tested if links[number].parent in self.comparing
             }
             if not (new := {*trace.tied, *tested} - asked):
-                return trace
+                return replace(trace, failure=trace.failure or min(unknown)) if unknown else trace
             asked |= new
             parents = list(job.parents)
             for number in {number for number, _ in new}:
                 names = {name for other, name in asked if other == number}
-                parents[number] = replace(parents[number], makings=self.makings(links[number], names, watch))
+                link = links[number]
+                seen = self.seen_through(link, watch_all)
+                makings = self.makings(watch)
+                parents[number] = replace(parents[number], makings=makings.of(seen, names))
+                tied = [name for other, name in trace.tied if other == number]
+                unknown += (
+                    f"it matches PII with {self.manifest.nodes[table].name}.{column}, which cannot be traced"
+                    for table, column in makings.untraced(seen, tied)
+                )
             if tuple(parents) != job.parents:
                 job = replace(job, parents=tuple(parents))
                 trace = self.runner.run(job)
 
-    def makings(self, link: Link, names: Collection[str], watch: Watch) -> dict[str, Making]:
+    def makings(self, watch: Watch) -> Makings:
         tracer = self.fork(Purpose.KIN)
         tracer.shapes = self.shapes
 
         @cache
-        def relation_of(key: str) -> Relation:
+        def trace_of(key: str) -> Trace:
             if self.has_code(key):
                 self.consulted.add(key)
-            return tracer.trace_aside(key, watch_all).relation
+            return tracer.trace_aside(key, watch_all)
 
-        makings = Makings(self.wiring, relation_of, lambda place: place.column in (watch(place.table) or ()))
-        return makings.of(self.seen_through(link, watch_all), names)
+        return Makings(self.wiring, trace_of, lambda place: place.column in (watch(place.table) or ()))
 
     def trace_with_care(self, key: str, watch: Watch) -> Trace:
         """Tries again if it may help to know the columns of ancestors that there was no need to trace."""
@@ -172,7 +197,9 @@ class Tracer:
         ]
         return ways[0] if len(ways) == 1 else shuffled(by_name(ways))
 
-    def job(self, node: Node, links: list[Link], watch: Watch) -> Job:
+    def job(
+        self, node: Node, links: list[Link], watch: Watch, passed: Mapping[str, Any] | None = None
+    ) -> Job:
         key = node.unique_id
         parents = [
             parent_of(self.manifest.nodes[link.parent], self.seen_through(link, watch), link.view_names)
@@ -181,7 +208,7 @@ class Tracer:
         return Job(
             node=node,
             adapter=self.runner.adapter,
-            variables=self.runner.variables(node),
+            variables=self.runner.variables(node, passed),
             parents=tuple(parents),
             this=watched((Gap(key),), key, watch(key) or ()),
             purpose=self.purpose,

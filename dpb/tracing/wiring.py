@@ -59,8 +59,8 @@ class Wiring(ABC):
         """The tables that a name may mean in SQL, whatever its schema."""
 
     @abstractmethod
-    def dbt_vars(self, key: str) -> Mapping[str, Any] | None:
-        """The vars that dpb passes to dbt for a table, or None if no product builds the table."""
+    def dbt_vars(self, key: str) -> list[Mapping[str, Any]]:
+        """The vars that dpb passes to dbt for a model. An ephemeral one gets each of its users'."""
 
     def tables_meant_by(self, word: str) -> Collection[str]:
         """Those of that name, or with `package:name`, those of them that the package has."""

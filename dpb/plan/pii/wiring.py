@@ -115,8 +115,19 @@ class PlanWiring(Wiring):
                     plain.may_fail.add(key)
         return plain if plain.may_fail else None
 
-    def dbt_vars(self, key: str) -> Mapping[str, Any] | None:
-        return self.tables[key].settings.dbt.vars if key in self.tables else None
+    def dbt_vars(self, key: str) -> list[Mapping[str, Any]]:
+        return [self.tables[key].settings.dbt.vars] if key in self.tables else self.inlined_vars.get(key, [])
+
+    @cached_property
+    def inlined_vars(self) -> dict[str, list[Mapping[str, Any]]]:
+        found: dict[str, list[Mapping[str, Any]]] = defaultdict(list)
+        for product in self.products.values():
+            for task in product.tasks:
+                for key in task.stage.nodes if task.stage else ():
+                    is_inlined = key in self.graph.nodes and self.graph.nodes[key].is_inlined
+                    if is_inlined and task.settings.dbt.vars not in found[key]:
+                        found[key].append(task.settings.dbt.vars)
+        return found
 
     def label_of(self, place: Place) -> str:
         return f"{self.label(place.table)}.{place.column}"

@@ -113,8 +113,9 @@ class Joins:
             changed |= self.add(places, flow)
         for tested in self.tested() if self.scope.notes.purpose == Purpose.FLOWS else ():
             for others, flow in self.kinship.compared(tested):
-                for other in others:
-                    changed |= self.add_to(other, computed(doubted(flow)))
+                for source, name in others:
+                    if not source.index.flow_of(name):  # or else it is masked or asked about already
+                        changed |= self.add_to((source, name), computed(doubted(flow)))
         return changed
 
     def tested(self) -> Iterable[Place]:

@@ -10,7 +10,7 @@ KEYS = [
     f"select id, guest, lower(guest) as k from {V}",
     f"select *, lower(guest) as k from {V}",
     f"select id, mail as guest, mail as k from {V}",
-    f"select id, upper(mail) as guest, trim(mail) as t, lower(t) as k from {V}",
+    f"select id, upper(m) as guest, trim(m) as t, lower(t) as k from (select id, m from {V})",
     f"with v as (select id, mail as m from {V}) select id, m as guest, lower(m) as k from v",
     f"select id, guest, lower(guest) as k from {V} union all select id, guest, guest from {V}",
 ]
@@ -116,3 +116,11 @@ def test_a_comparison_that_is_no_pii_itself_still_ties(shop):
 def test_a_join_on_pii_leaves_a_cleared_part_of_it_clear(shop):
     shop.model("staged", f"select id, name as k, left(name, 1) as guest from {P}", marks={"guest": False})
     assert shop.model("out", JOIN).pii("out") == set()
+
+
+def test_a_join_on_a_column_of_a_model_that_cannot_be_traced_needs_a_review(shop):
+    shop.model("staged", V, language="python").model("out", JOIN)
+    [error] = shop.errors()
+    assert "since it matches PII with staged.k, which cannot be traced;" in error
+    shop.write({"dataproducts/shop/tables/out.yaml": "pii_reviewed: [name, born]"})
+    assert shop.pii("out") == set()
