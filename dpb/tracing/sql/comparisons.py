@@ -10,7 +10,7 @@ from dpb.tracing.sql.expressions import flow_of
 from dpb.tracing.sql.places import places_behind
 from dpb.tracing.sql.scope import Comparison, Scope
 from dpb.tracing.sql.ties import Sense, Ties
-from dpb.tracing.table_columns import Certainty, Flow, joined
+from dpb.tracing.table_columns import HASH, Certainty, Flow, joined
 
 
 def flow_of_item(item: exp.Expr, scope: Scope) -> Flow:
@@ -38,14 +38,20 @@ def compared_in(value: exp.Expr) -> list[list[exp.Expr]]:
     ]
 
 
+def flow_of_sides(sides: list[exp.Expr], scope: Scope) -> Flow:
+    """A hash can only be equal to another, and `Joins` follows a selected equality at once."""
+    flow = joined(flow_of(side, scope) for side in sides)
+    return frozenset(origin for origin in flow if origin.table and origin.how != HASH)
+
+
 def as_operands(sides: list[exp.Expr], scope: Scope) -> Flow:
     how = f"{COMPARED}{scope.notes.number_of(sides[0])}"
-    flow = joined(flow_of(side, scope) for side in sides)
+    flow = flow_of_sides(sides, scope)
     return frozenset(origin._replace(certainty=Certainty.UNDECIDED, how=how) for origin in flow)
 
 
 def note_comparison(item: exp.Expr, sides: list[exp.Expr], scope: Scope) -> None:
-    flow = frozenset(origin for side in sides for origin in flow_of(side, scope) if origin.table)
+    flow = flow_of_sides(sides, scope)
     places = [place for side in sides for place in places_behind(side, scope)] if flow else []
     if others := frozenset((source, name) for source, name in places if not source.index.flow_of(name)):
         scope.comparisons.setdefault(id(item), []).append(Comparison(others, flow))
