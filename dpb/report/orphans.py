@@ -182,7 +182,7 @@ def need_of_successor(session: Session, plan: Plan, gone: str, published: Iterab
     }
     for name, product in living_names(plan).items():
         if taken := sorted(ports.intersection(plan.project.instance.prefix + port for port in product.ports)):
-            return f"{product.name} now has {taken[0]}; run dpb run {product.name} --take-over first"
+            return f"{product.name} now has {taken[0]}; first run {product.name} with --take-over"
         nodes = (table.node for table in product.tables.values() if table.node)
         if inherited := lasting.intersection(f"{node.schema}.{node.alias}".lower() for node in nodes):
             with reading_records(session, dpb_schema(name)) as records:
@@ -198,7 +198,7 @@ def live_reader(session: Session, plan: Plan, tables: Iterable[Relation]) -> str
     living = living_names(plan)
     for view in views_downstream(session.catalog, [table.place for table in tables]):
         if product := living.get(marked_product(view.comment) or ""):
-            return f"{view.place} still shows one of its tables; run dpb run {product.name} first"
+            return f"{view.place} still shows one of its tables; run {product.name} first"
     return None
 
 

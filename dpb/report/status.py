@@ -130,7 +130,7 @@ def add_other_publishers(session: Session, unpublished_ports: Mapping[WatchedPor
             status["state"] = "not taken over"
             status["error"] = (
                 f"it is published by the data product {marked_product(view.comment)}. If that was renamed, "
-                f"or the port has moved, run dpb run {port.product} --take-over"
+                f"or the port has moved, run {port.product} once in this instance with --take-over"
             )
 
 
@@ -238,7 +238,7 @@ def notes(port: PortStatus) -> Iterator[str]:
     for hold in port["held_by"]:
         yield (
             f"{port['port']}: generation {hold['generation']} is held by {hold['product']}, which is no "
-            "product of this instance. If it is gone, dpb prune releases the generation."
+            "product of this instance. If it is gone, run dpb prune as the role that it connected as."
         )
     if run and run["failures"]:
         yield f"{product}: the last run failed: {'; '.join(run['failures'])}"

@@ -9,11 +9,11 @@ from dpb.dbt.node import Node
 from dpb.runtime.graphs import reachable
 from dpb.tracing.job import Job, Purpose, Write
 from dpb.tracing.job_runner import JobRunner, parent_of
-from dpb.tracing.names import MacroCalls
+from dpb.tracing.names import MacroCalls, without_comments, words_in
 from dpb.tracing.placeholders import THIS, parent_name
 from dpb.tracing.table_columns import Gap
 from dpb.tracing.wiring import Wiring
-from dpb.tracing.writes import ASKS_WAREHOUSE, MAY_WRITE, scripts_of
+from dpb.tracing.writes import ASKS_WAREHOUSE, JINJA_VALUE, MAY_WRITE, ROW_CHANGE, scripts_of
 
 
 class Change(NamedTuple):
@@ -97,6 +97,12 @@ class Hooks:
         """Those that a node's own hooks may call."""
         scripts = scripts_of(self.nodes[key]) if key in self.nodes else ()
         return [macro for script in scripts for macro in self.calls.called_by(script)]
+
+    def names_computed_on(self, node: Node) -> set[str]:
+        """All that may be a column by which a node's own hooks pick or make rows."""
+        texts = (without_comments(text) for script in scripts_of(node) for text in self.calls.texts(script))
+        clauses = (clause for text in texts for clause in ROW_CHANGE.findall(JINJA_VALUE.sub(" ", text)))
+        return words_in(" ".join(clauses))
 
     def behind(self, names: Iterable[str]) -> set[str]:
         """The tables from which hooks fill these names, where dbt has no node for them."""

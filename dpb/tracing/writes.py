@@ -37,6 +37,9 @@ VALUES = [
     re.compile(r"^\s*(?:declare|set\s+variable|set)\s+@?(\w+)\b.*\bselect\b", FLAGS),
     re.compile(r"\bset_config\(\s*'([\w.]+)", FLAGS),
 ]
+ROW_CHANGE = re.compile(
+    r"\b(?:delete|update|insert|merge)\b [^;]*? \b(?:where|select|using|set)\b ([^;]*)", FLAGS
+)
 STATEMENT = re.compile(r"(?:'[^']*'|[^;])+")
 QUERY = re.compile(r"[\s(]*(?:select|with|from|set)\b", re.IGNORECASE)
 WRITES_BY_MACRO = re.compile(r"create_(?:table|view)_as|rename_relation|get_\w*(?:merge|insert)_\w*sql")

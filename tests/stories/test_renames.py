@@ -135,9 +135,9 @@ def test_a_renamed_product_takes_its_ports_over_with_their_masks_and_history(eit
     either.call("mv", "dataproducts/p", "dataproducts/q")
     either.edit("dataproducts/q/dataproduct.yaml", "analyst", "stranger")
     assert "published by the data product p" in either.dpb("run", "q", "--access-only", code=1).err
-    assert "dpb run q --take-over" in either.dpb("status", code=1).out
+    assert "run q once in this instance with --take-over" in either.dpb("status", code=1).out
 
-    assert "run dpb run q --take-over first" in either.dpb("prune", "--yes", code=1).err
+    assert "first run q with --take-over" in either.dpb("prune", "--yes", code=1).err
 
     either.dpb("run", "q", "--access-only", "--take-over")
     either.dpb("status")
@@ -281,7 +281,7 @@ def test_each_refusal_around_a_live_view_names_the_way_through(postgres):
     assert postgres.seen_by("analyst", "moving.t") == [(3,)]
 
     postgres.call("rm", "-r", "dataproducts/p")
-    assert "run dpb run q first" in postgres.dpb("prune", "--yes", code=1).err
+    assert "run q first" in postgres.dpb("prune", "--yes", code=1).err
     postgres.dpb("run", "q")
     postgres.dpb("prune", "--yes")
     assert postgres.rows("select * from board") == [(4,)]

@@ -27,6 +27,7 @@ WHOLE_ROWS = re.compile(
     r"(?i)\b(except|intersect|minus|natural|union(?!\s+all)|distinct\s+(\w+\.)?\*|get_\w*columns\w*|star|"
     r"columns\s*\(|row_to_json|to_jsonb?|by\s+all)"
 )
+NATURAL_JOIN = re.compile(r"(?i)\bnatural\s+(\w+\s+){0,2}join\b")
 
 
 class InputColumn(NamedTuple):
@@ -103,6 +104,7 @@ class ProductUses:
                 self.copies[key] = self.copies[parents[0]]
             else:
                 self.add_model(self.graph.nodes[key])
+                self.add_untraced_uses(self.graph.nodes[key], [key, *parents])
         for key in self.product.dbt_tests:
             if (test := self.graph.nodes.get(key)) and test.resource_type == "test":
                 self.add_test(test)
@@ -173,6 +175,14 @@ class ProductUses:
         by_name = frozenset().union(*(parent.by_name for parent in starred))
         if by_name or any(columns.values()):
             self.copies[node.unique_id] = Copies(columns, by_name)
+
+    def add_untraced_uses(self, node: Node, tables: Iterable[str]) -> None:
+        hooks = self.tracer.hooks
+        of_hooks = sorted(hooks.names_computed_on(node))
+        joins_on_any = hooks.calls.reaches(node.raw_code or "", NATURAL_JOIN)
+        for table in tables:
+            self.compute_on(f"a hook of {node.label}", table, of_hooks)
+            self.compute_on(node.label, table, [SAME_NAME] if joins_on_any else [])
 
     def add_test(self, test: Node) -> None:
         parents = [parent for parent in test.parents if parent in self.copies]

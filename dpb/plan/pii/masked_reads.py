@@ -190,8 +190,22 @@ class MaskedReads:
             passed |= {
                 name: given[place.table][place.column] for place, names in seen.items() for name in names
             }
+        self.report_hooks(key, {**given, key: passed})
         if passed:
             self.nulls[key] = passed
+
+    def report_hooks(self, key: str, nulls: Mapping[str, Nulls]) -> None:
+        node = self.graph.nodes[key]
+        names = self.tracer.hooks.names_computed_on(node)
+        for table, columns in nulls.items():
+            if name := min(names.intersection(columns), default=None):
+                product, view, column = columns[name]
+                self.problems.error(
+                    self.graph.position_of_hook(node, table),
+                    f"a hook of {self.wiring.label(key)} changes rows by {name}, and would get only NULLs, "
+                    f"since {view.label}.{column} is masked for {product}; {self.offer(product, view)}",
+                )
+                return
 
     def report_uses(self, key: str, trace: Trace, given: Mapping[str, Nulls]) -> None:
         """One error for the model and each port. A filter also computes, and the more exact verb is kept."""

@@ -25,6 +25,7 @@ from .marks import folded
 from .masked_inputs import null_columns
 from .node_places import remember_places, remembered_places
 from .product_pii import ProductPii, parents_in_stage
+from .retired_tables import unmarked_old_tables
 from .variables import DbtVars, reads_vars_file
 
 REBUILT_BY_FULL_REFRESH = ("incremental", "materialized_view")
@@ -104,6 +105,7 @@ class DbtGuard:
         code = {**dbt.manifest.nodes, **dbt.manifest.macros} if dbt else {}
         self.facts = DbtFacts(spec, session, code, self.variables(), self.relations())
         self.breaches = list(breaches_of(self.assumed, self.facts))
+        self.breaches += unmarked_old_tables(self.facts, self.product.history)
         # These fail nothing. Their rows are on record, for the day that they get a path to a port.
         self.unpublished_edits = [
             *edits(self.assumed.get("unpublished", {}), self.facts),

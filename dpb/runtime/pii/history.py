@@ -1,8 +1,9 @@
 """The record of each table's PII. It follows the table in the warehouse, from one product to another."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import product
 
 from ..records.builds import records_of
 from ..records.pii import TablePii
@@ -76,7 +77,7 @@ class History:
 
     def holds_rows(self, record: TablePii) -> bool:
         """A view holds none, and nor does a table that someone has dropped."""
-        place = Place(record.schema_name, record.identifier)
+        place = place_of(record)
         unquoted = Place(place.schema.lower(), place.name.lower())
         relations = self.session.catalog.relations({place, unquoted})
         return any(relation.kind != Kind.VIEW for relation in relations.values())
@@ -94,6 +95,7 @@ class History:
             table for table in tables.values() if (table.schema_name, table.identifier) not in places
         ]:
             records += self.of_older_versions([table.identifier for table in unknown])
+            records += self.of_renamed_tables(unknown)
 
         found = {}
         for name, table in tables.items():
@@ -102,6 +104,26 @@ class History:
             unplaced += [self.own[name]] if name in self.own else []
             found[name] = latest(table, [*unplaced, *(record for record in records if is_of(record, table))])
         return found
+
+    def of_renamed_tables(self, tables: Sequence[TablePii]) -> Iterator[TablePii]:
+        """A table with PII that is gone may be one of these, unless their identities show otherwise."""
+        catalog = self.session.catalog
+        with_pii = [old for old in self.own.values() if old.identifier and (old.columns or old.untraced)]
+        present = catalog.identities([place_of(table) for table in (*with_pii, *tables)]) if with_pii else {}
+        if not (gone := [old for old in with_pii if place_of(old) not in present]):
+            return
+        builds = records_of(self.session, self.run).builds.read()
+        identities = {build.place: build.identity for build in builds}
+        for old, table in product(gone, tables):
+            if identities.get(place_of(old)) in (None, present.get(place_of(table))):
+                yield replace(
+                    table,
+                    pending=sorted(old.columns),
+                    origins=old.origins,
+                    lineage=old.lineage,
+                    untraced=old.untraced,
+                    pending_at=old.built_at or old.pending_at,
+                )
 
     def of_older_versions(self, identifiers: list[str]) -> Iterator[TablePii]:
         """From before there was `_dpb_pii`, only the masks of a table's last build are known."""
@@ -118,6 +140,10 @@ class History:
             if self.session.is_interruption(error):
                 raise
             return []
+
+
+def place_of(record: TablePii) -> Place:
+    return Place(record.schema_name, record.identifier)
 
 
 def is_of(record: TablePii, table: TablePii) -> bool:

@@ -26,7 +26,10 @@ def unfit_masks(
             if reason := misfit(mask_of(column, view), column.type, dialect.name):
                 yield mask_refusal(view, column, reason)
         for condition, mistake in seen.unfit_conditions.get((current.number, view.place), {}).items():
-            yield condition_refusal(view, condition, mistake)
+            refusal = condition_refusal(view, condition, mistake)
+            if request.mode == Mode.ROLLBACK:
+                refusal += ". To roll back past a renamed column, write the condition with its old name."
+            yield refusal
 
 
 def mask_refusal(view: PublishedView, column: ViewColumn, reason: str) -> str:

@@ -100,3 +100,17 @@ def test_code_that_is_unknown_may_compute_on_any_column_but_those_known_to_be_ma
     with pytest.raises(TaskError, match="may compute on town of"):
         require_clear_inputs(product, INPUTS)
     require_clear_inputs(product, {name: place | {"nulls": ["name"]} for name, place in INPUTS.items()})
+
+
+def test_a_hook_that_picks_rows_by_it_fails(ads):
+    hook = {"post-hook": [{"sql": "delete from {{ this }} where place = 'NO'"}]}
+    with pytest.raises(TaskError, match="a hook of out computes on town"):
+        require_clear_inputs(data(ads.model("out", "select id, town as place from @people", **hook)), INPUTS)
+
+
+def test_a_natural_join_may_be_on_it(ads):
+    ads.model("people", "select id, town from @raw.people")
+    with pytest.raises(TaskError, match="out may compute on"):
+        require_clear_inputs(
+            data(ads.model("out", "select 1 as n from @people a natural join @people b")), INPUTS
+        )

@@ -103,3 +103,24 @@ def test_a_model_that_cannot_be_traced_is_an_error_until_it_is_reviewed(ads):
     [error] = ads.model("out", "@people", language="python").errors()
     assert "out gets only NULLs in people.born, people.name, and cannot be traced" in error
     ads.follow_the_advice(error).dpb("validate")
+
+
+@pytest.mark.parametrize(
+    ("hook", "is_refused"),
+    [
+        ("delete from {{ this }} where who = 'Ann'", True),
+        ("delete from {{ this }} where id in (select id from {{ ref('people') }} where born is null)", True),
+        ("{{ forget() }}", True),
+        ("delete from {{ this }} where id < 0", False),
+        ("create index on {{ this }} (who)", False),
+        ("insert into audit (name) select '{{ this.name }}'", False),
+    ],
+)
+def test_a_hook_may_not_pick_rows_by_it(ads, hook, is_refused):
+    ads.macro("{% macro forget() %}delete from {{ this }} where who like 'A%'{% endmacro %}")
+    ads.model("out", "select id, name as who from @people", **{"post-hook": [{"sql": hook}]})
+    if is_refused:
+        [error] = ads.errors()
+        assert "a hook of out changes rows by" in error
+    else:
+        ads.dpb("validate")
