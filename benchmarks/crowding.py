@@ -8,6 +8,15 @@ from benchmarks.measuring import medians, once, run, verdict
 from benchmarks.tested_projects import MODELS_PER_PRODUCT, chained_products, write_tested_project
 
 DBT_BUILD = ("dbt", "build", "--select", "path:models/p1")
+CHECK_FILES = """
+import runpy, time
+script = runpy.run_path("generated/p1.py")
+findings, staleness = map(script["load"], ("findings", "staleness"))
+started = time.perf_counter()
+deployment = findings.with_findings(script["DEPLOYMENT"])
+assert not staleness.staleness_of(deployment.root, deployment.product["files"], deployment.root)
+print(time.perf_counter() - started)
+"""
 
 
 def measure(work: Path) -> None:
@@ -33,6 +42,8 @@ def measure(work: Path) -> None:
     verdict("times faster than dbt build, by dpb run", dbt / command, at_least=3)
     verdict("times the product alone, among 3,000", ours / ours_alone, at_most=1.2)
     verdict("times the product alone, among 5,000", ours_most_crowded / ours_alone, at_most=1.2)
+    [checking] = medians({"finding that nothing is stale, among 3,000": crowded.check_files})
+    verdict("seconds", checking, at_most=0.2)
 
 
 class Project:
@@ -49,6 +60,9 @@ class Project:
         if is_fresh:
             shutil.rmtree(self.cache)
         return self.run_script("p1")
+
+    def check_files(self) -> float:
+        return float(run(self.root, sys.executable, "-c", CHECK_FILES).output)
 
     def run_script(self, product: str) -> float:
         worker = {

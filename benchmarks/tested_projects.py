@@ -2,7 +2,7 @@
 
 import json
 import random
-from itertools import groupby
+from itertools import groupby, pairwise
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -73,3 +73,17 @@ def model_sql(parents: list[str], rows: int) -> str:
     joins = "".join(f"join {{{{ ref('{parent}') }}}} as other using (id)\n" for parent in parents[1:])
     columns = "id, id as parent_id, base.amount + 1 as amount, base.status"
     return f"select {columns}\nfrom {{{{ ref('{parents[0]}') }}}} as base\n{joins}"
+
+
+def with_emails(root: Path) -> Path:
+    """The first model marks a column as PII, and every other passes it on."""
+    for path in root.glob("models/*/*.sql"):
+        email = "base.email" if "ref(" in path.read_text() else "id || '@example.com' as email"
+        write(path, path.read_text().replace("select id,", f"select {email}, id,"))
+    first = root / "models/p0/schema.yml"
+    mark = "    columns:\n      - {name: email, config: {meta: {pii: true}}}\n"
+    write(first, first.read_text().replace("    columns:\n", mark, 1))
+    products = sorted(root.glob("dataproducts/*/dataproduct.yaml"))
+    for path, consumer in pairwise(products):
+        write(path, path.read_text().replace("]}}", f"], pii_products: [{consumer.parent.name}]}}}}"))
+    return root
