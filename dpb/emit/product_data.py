@@ -14,6 +14,7 @@ from dpb.plan.names import dpb_schema, private_schema
 from dpb.plan.notify import notify_entry
 from dpb.plan.other_instances import lenders
 from dpb.plan.pii.marks import view_pii
+from dpb.plan.reuse import StageCodes
 from dpb.runtime import product as runtime
 from dpb.runtime.pii.marks import folded
 from dpb.runtime.warehouses import dialect_of
@@ -109,7 +110,7 @@ def task_spec(plan: Plan, product: ProductPlan, task: Task, orchestrator: str, p
     if task.stage:
         return (
             dbt_spec(task.stage)
-            | reuse_spec(task.stage)
+            | reuse_spec(plan, product, task.stage)
             | without_empty(classes=dbt_classes(plan, task.stage), has_pii=bool(plan.pii))
             | {"parsed": {key: plan.conclusions.as_parsed(key) for key in task.stage.nodes}}
         )
@@ -179,12 +180,16 @@ def dbt_spec(stage: DbtStage) -> runtime.DbtSpec:
     return spec
 
 
-def reuse_spec(stage: DbtStage) -> Any:
+def reuse_spec(plan: Plan, product: ProductPlan, stage: DbtStage) -> Any:
     links = {
         key: link.label if isinstance(link, View) else link.name for key, link in sorted(stage.links.items())
     }
     is_cached = any(table.settings.cache for table in stage.tables)
-    return without_empty(links=links, reading_outside=is_cached and reading_outside(stage))
+    spec = without_empty(links=links, reading_outside=is_cached and reading_outside(stage))
+    if product.spec.settings.warehouse == "other":  # where dpb keeps no records
+        return spec
+    codes, dropped_types = StageCodes(plan.node_reader, product, stage).reuse()
+    return spec | {"codes": codes} | without_empty(dropped_types=dropped_types)
 
 
 def access_spec(product: ProductPlan, prefix: str = "") -> runtime.AccessSpec:

@@ -21,6 +21,7 @@ from dpb.tracing.known_columns import KnownColumns
 
 if TYPE_CHECKING:
     from dpb.plan.conclusions import Conclusions
+    from dpb.plan.node_readings import NodeReader
 
 
 class Table(NamedTuple):
@@ -185,6 +186,7 @@ class Plan(NamedTuple):
     manifest: Manifest
     graph: Graph
     conclusions: "Conclusions"
+    node_reader: "NodeReader"
     products: dict[str, ProductPlan]  # producers first
     sources: dict[str, Source]
     pii: dict[str, dict[str, Mark]]  # table id -> lower-case name -> why

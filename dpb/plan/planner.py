@@ -19,6 +19,7 @@ from dpb.plan.inputs import Inputs
 from dpb.plan.model import Plan, ProductPlan, Table
 from dpb.plan.names import check_names
 from dpb.plan.namesakes import with_namesakes
+from dpb.plan.node_readings import NodeReader
 from dpb.plan.other_adapters import refuse_on_other_adapters
 from dpb.plan.ownership import plan_ownership
 from dpb.plan.pii.classes import check_dbt_classes
@@ -150,6 +151,7 @@ def plan_with_open_questions(
         manifest,
         graph,
         conclusions,
+        NodeReader(project, manifest, cache),
         products,
         graph.python_sources,
         spread.pii if spread else {},

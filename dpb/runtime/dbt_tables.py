@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from .dbt.commands import DbtBuild
 from .dbt.drift import DbtNodes
-from .dbt.dropped_types import dropped_by_hooks
 from .dbt.recorded_tests import record_tests
 from .dbt.verdict import BUILT_STATUSES, NodeReports, dbt_failure, dbt_warnings, node_reports
 from .history.dbt_findings import report_dbt_build, report_kept_tests
@@ -73,7 +72,7 @@ def record_dbt_build(
     was_under_our_lock = build.reads_ports  # a plain dbt ran before it was taken
     require_same_database(run, session, target, written if was_under_our_lock else ())
 
-    dropped = dropped_by_hooks(build.manifest)
+    dropped = sorted({name for names in spec.get("dropped_types", {}).values() for name in names})
     earlier = {
         old.table_name: old for old in records_of(session, run).builds.read(table_name=[*built.values()])
     }

@@ -5,6 +5,7 @@ from typing import Any, NotRequired, TypedDict
 
 from .pii.assumed import Assumed
 from .repo_files import ReadFiles
+from .reuse.node_code import NodeCode
 
 Marks = dict[str, bool]  # lower-case column -> is it PII; False stops an inherited mark
 
@@ -125,6 +126,10 @@ class DbtSpec(TypedDict):
     has_stray_tests: NotRequired[bool]  # whether a new test with no parent is this task's to notice
     ports: NotRequired[dict[str, str]]  # another product's node -> the input that stands in for it
     links: NotRequired[dict[str, str]]  # a parent from outside the task -> the table or input that it is
+    codes: NotRequired[
+        dict[str, NodeCode]
+    ]  # of its nodes, of what they read from outside, and of the project's hooks
+    dropped_types: NotRequired[dict[str, list[str]]]  # node of any product -> what its hooks may drop
     reading_outside: NotRequired[list[str]]  # the tables with a parent that is no one's
     upstream_of_ports: NotRequired[list[str]]  # where to start looking for new PII marks
     marks: NotRequired[dict[str, Marks]]  # those that were there at generation

@@ -1,25 +1,26 @@
-"""Traces from earlier commands, by a digest of all that went into them."""
+"""Traces and other answers from earlier commands, by a digest of all that went into them."""
 
 import hashlib
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
 from dpb.tracing.job import Job, Trace
 
 ENCODER = msgspec.msgpack.Encoder(enc_hook=str)
-DECODER = msgspec.msgpack.Decoder(Trace)
+Answer = TypeVar("Answer")
 
 
-class TraceCache:
-    def __init__(self, path: Path | None, setting: object, checksum_of: Callable[[str], str | None]) -> None:
-        """`setting` is what all traces depend on, and `checksum_of` gives a macro's present checksum."""
+class Memo:
+    def __init__(self, path: Path | None, setting: object) -> None:
+        """`setting` is what all answers depend on."""
         self.path = path
-        self.checksum_of = checksum_of
         self.earlier: dict[bytes, msgspec.Raw] = {}
         self.kept: dict[bytes, msgspec.Raw] = {}
         self.is_changed = False
@@ -28,20 +29,26 @@ class TraceCache:
             with suppress(OSError, msgspec.DecodeError):
                 self.earlier = msgspec.msgpack.decode(path.read_bytes(), type=dict[bytes, msgspec.Raw])
 
-    def trace(self, job: Job, compute: Callable[[Job], Trace]) -> Trace:
+    def get(
+        self,
+        question: object,
+        kind: type[Answer],
+        compute: Callable[[], Answer],
+        still_holds: Callable[[Answer], bool] = lambda answer: True,
+    ) -> Answer:
         digest = self.base.copy()
-        digest.update(ENCODER.encode(job))
+        digest.update(ENCODER.encode(question))
         key = digest.digest()
         if (stored := self.kept.get(key, self.earlier.get(key))) is not None:
             with suppress(msgspec.DecodeError):
-                trace = DECODER.decode(stored)
-                if all(self.checksum_of(macro) == checksum for macro, checksum in trace.macros.items()):
+                answer = msgspec.msgpack.decode(stored, type=kind)
+                if still_holds(answer):
                     self.kept[key] = stored
-                    return trace
-        trace = compute(job)
-        self.kept[key] = msgspec.Raw(ENCODER.encode(trace))
+                    return answer
+        answer = compute()
+        self.kept[key] = msgspec.Raw(ENCODER.encode(answer))
         self.is_changed = True
-        return trace
+        return answer
 
     def save(self) -> None:
         """Writes the file. It keeps some unused entries, for whoever switches between two branches."""
@@ -55,6 +62,20 @@ class TraceCache:
             beside.replace(self.path)
 
 
+class TraceCache(Memo):
+    def __init__(self, path: Path | None, setting: object, checksum_of: Callable[[str], str | None]) -> None:
+        """`checksum_of` gives a macro's present checksum."""
+        super().__init__(path, setting)
+        self.checksum_of = checksum_of
+
+    def trace(self, job: Job, compute: Callable[[Job], Trace]) -> Trace:
+        return self.get(job, Trace, lambda: compute(job), self.has_same_macros)
+
+    def has_same_macros(self, trace: Trace) -> bool:
+        return all(self.checksum_of(macro) == checksum for macro, checksum in trace.macros.items())
+
+
+@cache
 def tracer_version() -> list[object]:
     """The version of this package's code and of sqlglot, without importing it."""
     spec = find_spec("sqlglot")

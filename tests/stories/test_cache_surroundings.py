@@ -95,8 +95,6 @@ DEFINITIONS = {
 def test_postgres_sees_each_definition_that_changes_a_pure_query(postgres):
     for name, (definition, query, change, value) in DEFINITIONS.items():
         postgres.rows(definition)
-        with watcher(postgres) as watching:
-            watching.require_pure(query, [])
         before = settings(postgres)
         assert postgres.rows(query) != [(value,)]
         postgres.rows(change)

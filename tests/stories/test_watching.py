@@ -1,4 +1,4 @@
-"""What the warehouse tells the cache: whether a source has changed, and whether a query is pure."""
+"""What the warehouse tells the cache: whether a source has changed, and whether a function is pure."""
 
 from contextlib import contextmanager
 
@@ -7,6 +7,7 @@ import pytest
 from dpb.runtime.orchestrators.local import LocalLog
 from dpb.runtime.warehouses import WAREHOUSES
 from dpb.runtime.warehouses.watching import Unsure
+from dpb.tracing.sql.purity import functions_of_query
 
 
 @contextmanager
@@ -14,7 +15,6 @@ def watcher(repo):
     warehouse = WAREHOUSES[repo.warehouse].from_url(repo.url, LocalLog("test"))
     warehouse.dbt_folder = repo.root
     with warehouse.session() as session:
-        session.execute("create schema if not exists home")
         yield warehouse.watcher(session, "home")
 
 
@@ -231,6 +231,10 @@ IMPURE = [
     "select * from known tablesample bernoulli (10)",
     "select CURRENT_DATE",
     "select now()",
+    "select 'today UTC'::timestamptz",
+    "select current_user",
+    "select pg_catalog.now()",
+    "with gone as (delete from known returning n) select * from gone",
     "select localtimestamp",
     "select 'today'::date",
     "select '12:00 tomorrow UTC'::timestamptz",
@@ -250,6 +254,10 @@ IMPURE_ON_DUCKDB = [
     "select ago(interval 1 day)",
     "from known using sample 10",
     "from query_table('stranger')",
+    "select of_a_plugin(1)",
+    "select uuid()",
+    "from (summarize stranger)",
+    "from glob('*')",
 ]
 
 
@@ -264,10 +272,10 @@ def test_only_a_query_that_is_known_to_be_pure_passes(either):
 
     def is_pure(query):
         try:
-            watching.require_pure(query, ["known"])
+            functions = functions_of_query(query, either.warehouse, ["known"])
         except Unsure:
             return False
-        return True
+        return not watching.impure_calls(functions)
 
     with watcher(either) as watching:
         assert [query for query in PURE if not is_pure(query)] == []

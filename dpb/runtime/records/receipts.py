@@ -29,15 +29,7 @@ class SourceWatch:
 
     relation: str | None  # None if dbt itself loads it, or its name holds a secret
     loaded_at: str | None = None  # the field to trust, with `dpb_watch: loaded_at`
-
-
-@dataclass(frozen=True)
-class DbtFilesReceipt:
-    """The project's files. While only the tables' own files differ, dbt need not be asked what changed."""
-
-    own_path: str | None  # of the file that defines this table, and nothing else
-    own_digest: str | None
-    others: str  # a digest of all else that dbt is given
+    code: str = ""  # a digest of all that says where the source is
 
 
 @dataclass(frozen=True)
@@ -49,4 +41,3 @@ class Receipt:
     seconds: float = 0
     verdicts: dict[str, Verdict] = field(default_factory=dict)  # by test
     watches: dict[str, SourceWatch] = field(default_factory=dict)  # by source
-    files: DbtFilesReceipt | None = None

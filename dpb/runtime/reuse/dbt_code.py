@@ -1,42 +1,30 @@
-"""The code behind each table of a dbt task, by the manifest: its tests, what it reads, and its digest."""
+"""The tests of each table of a dbt task and what they read, by the manifest, and whether they are pure."""
 
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any
+from functools import cached_property
 
 from ..dbt.commands import DbtManifest
 from ..dbt.drift import dbt_parents
-from ..digests import digest_of, file_digest
 from ..graphs import reachable
 from ..product import DbtSpec
 from ..records.receipts import SourceWatch
-from .dbt_files import DbtFiles
-
-# The parts of a node that decide its table or its verdict, and that compiling leaves alone.
-DECIDING_KEYS = (
-    *("checksum", "raw_code", "config", "columns", "constraints", "description", "meta", "tags", "fqn"),
-    *("database", "schema", "alias", "identifier", "test_metadata", "given", "expect", "overrides"),
-)
+from ..warehouses.watching import Unsure, Watcher
+from .node_code import NodeCode, Purity
+from .run_values import RunValues
 
 
 class DbtCode:
-    def __init__(self, spec: DbtSpec, manifest: DbtManifest, files: DbtFiles) -> None:
+    def __init__(self, spec: DbtSpec, manifest: DbtManifest, values: RunValues) -> None:
         self.spec = spec
-        self.manifest = manifest
         self.nodes = manifest.nodes
-        self.files = files
+        self.values = values
         self.tables = [node for node in spec["tables"].values() if node in self.nodes]
         self.tests = self.tests_by_table()
-        # Which macros a model calls is known only once it has run, so all of them count.
-        macros = {key: macro["macro_sql"] for key, macro in manifest.macros.items()}
-        macros.pop(f"macro.{manifest.project}.dpb_products", None)
-        self.shared = digest_of(files.shared, macros)
 
     def tests_by_table(self) -> dict[str, list[str]]:
         """The tests that each table's receipt holds. A table that nothing reads holds those on no table."""
         tests: dict[str, list[str]] = {table: [] for table in self.tables}
         read = {parent for parents in self.spec["nodes"].values() for parent in parents}
-        last = [table for table in self.tables if table not in read][-1:]
+        last = sorted(table for table in self.tables if table not in read)[-1:]
         here = {*self.spec["nodes"], *self.spec.get("sources", ())}
         listed = set(self.spec.get("tests", ()))
         for key in sorted(self.nodes.keys() - set(self.spec.get("tests_elsewhere", ()))):
@@ -64,50 +52,65 @@ class DbtCode:
 
     def is_outside(self, key: str) -> bool:
         """Whether no product builds it: a source, or one of `dbt.external`."""
-        if key.startswith("source.") and key in self.spec.get("same_tables", {}):
-            return True  # it may be another table in this instance, or hold newer rows than the port
+        if key in self.values.codes:
+            return "is_outside" in self.values.codes[key]
         return key not in self.spec["nodes"] and key not in self.spec.get("links", {})
 
     def watches(self, table: str) -> dict[str, SourceWatch]:
         """For all that the table and its tests read from outside."""
         reads = (read for key in (table, *self.tests[table]) for read in self.reads(key))
-        return {read: source_watch(self.nodes.get(read, {})) for read in reads if self.is_outside(read)}
+        return {read: self.watch(read) for read in reads if self.is_outside(read)}
 
-    def own_path(self, table: str) -> str | None:
-        """The file that defines this table, and nothing else."""
-        node = self.nodes[table]
-        if node["resource_type"] in ("model", "seed") and node["package_name"] == self.manifest.project:
-            return str(node["original_file_path"])
+    def watch(self, source: str) -> SourceWatch:
+        node = self.nodes.get(source, {})
+        config = node.get("config") or {}
+        meta = {**(node.get("source_meta") or {}), **(node.get("meta") or {}), **(config.get("meta") or {})}
+        is_trusted = meta.get("dpb_watch") == "loaded_at"
+        return SourceWatch(
+            # The adapter fills a plugin's table each time that dbt runs.
+            relation=None if "plugin" in meta else node.get("relation_name"),
+            loaded_at=(node.get("loaded_at_field") or config.get("loaded_at_field")) if is_trusted else None,
+            code=self.values.digest(source) if source in self.values.codes else "",
+        )
+
+
+class PurityCheck:
+    """What generation has left to the task: the functions that the SQL calls, and the values put into it."""
+
+    def __init__(self, code: DbtCode, watcher: Watcher) -> None:
+        self.code = code
+        self.watcher = watcher
+        self.found: dict[str, tuple[NodeCode, Purity]] = {
+            key: (holder, purity)
+            for holder in code.values.codes.values()
+            for key, purity in holder.get("purity", {}).items()
+        }
+
+    @cached_property
+    def impure_calls(self) -> set[str] | Unsure:
+        names = {name for _, purity in self.found.values() for name in purity.get("functions", ())}
+        try:
+            with self.watcher.reading():
+                return self.watcher.impure_calls(names)
+        except Unsure as obstacle:
+            return obstacle
+
+    def impurity(self, key: str) -> str | None:
+        """Why a table or test that has just run may come out otherwise next time."""
+        outside = filter(self.code.is_outside, self.code.reads(key))
+        for part in (*self.code.parts(key), *outside, *self.code.values.hooks):
+            if reason := self.own_impurity(part):
+                return f"{'it' if part == key else part} {reason}"
         return None
 
-    def digest(self, table: str) -> str:
-        parts = [part for key in (table, *self.tests[table]) for part in self.parts(key)]
-        parents = [read for key in (table, *self.tests[table]) for read in self.reads(key)]
-        links = self.spec.get("links", {})
-        places = {
-            read: self.nodes.get(read, {}).get("relation_name") for read in parents if read not in links
-        }
-        watches = {source: vars(watch) for source, watch in self.watches(table).items()}
-        return digest_of(self.shared, places, watches, [self.deciding(self.nodes[part]) for part in parts])
-
-    def deciding(self, node: Mapping[str, Any]) -> Iterable[object]:
-        parts = [node["unique_id"], sorted(dbt_parents(node)), {key: node.get(key) for key in DECIDING_KEYS}]
-        if node["resource_type"] == "seed":  # dbt's checksum of a large one is of its name
-            folder = Path(node.get("root_path") or self.files.project)
-            parts.append(file_digest(folder / node["original_file_path"]))
-        return parts
-
-
-def source_meta(node: Mapping[str, Any]) -> dict[str, Any]:
-    """That of the source, under that of its table."""
-    config = node.get("config") or {}
-    return {**(node.get("source_meta") or {}), **(node.get("meta") or {}), **(config.get("meta") or {})}
-
-
-def source_watch(node: Mapping[str, Any]) -> SourceWatch:
-    meta = source_meta(node)
-    if "plugin" in meta:  # the adapter fills its table each time that dbt runs
-        return SourceWatch(None)
-    loaded_at = node.get("loaded_at_field") or (node.get("config") or {}).get("loaded_at_field")
-    is_trusted = meta.get("dpb_watch") == "loaded_at"
-    return SourceWatch(node.get("relation_name"), loaded_at if is_trusted else None)
+    def own_impurity(self, key: str) -> str | None:
+        if key not in self.found:
+            return "was not there at generation"
+        holder, purity = self.found[key]
+        if "impurity" in purity or "is_outside" in holder:
+            return purity.get("impurity")
+        if isinstance(self.impure_calls, Unsure):
+            return str(self.impure_calls)
+        if called := self.impure_calls.intersection(purity.get("functions", ())):
+            return f"calls {min(called).removeprefix('.')}()"
+        return next(self.code.values.unsafe_values(holder, purity), None)

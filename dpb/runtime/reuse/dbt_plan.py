@@ -1,28 +1,29 @@
 """What a dbt task keeps and what it builds: observing for the decision, and the plan that comes of it."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from ..dbt.commands import DbtCommands, DbtManifest
+from ..dbt.commands import DbtCommands
 from ..dbt.state import DbtSelection, whole_selection
 from ..dbt_tables import KeptTables
 from ..digests import digest_of
 from ..product import DbtSpec
 from ..records.builds import read_builds
-from ..records.receipts import Receipt, SourceWatch, Verdict
+from ..records.receipts import SourceWatch, Verdict
 from ..run import Run
 from ..warehouses.base import Session
-from ..warehouses.watching import Unsure, Watcher
+from ..warehouses.watching import Watcher
 from .dbt_code import DbtCode
-from .dbt_files import DbtFiles, read_dbt_files
 from .decision import Decision, Keep, Observation, Occasion, at_best, decide_all, is_retry, standing_tests
+from .node_code import ANY_NAME, NodeCode
+from .run_values import RunValues
 from .stamps import (
     SETTINGS,
     SourceStamps,
     contents_of,
     data_stamp,
-    signature_of,
+    dbt_signature,
     stamp_sources,
     table_exists,
     table_relation,
@@ -38,7 +39,6 @@ class Observed:
     stamps: dict[str, str | None]  # of what other tasks built
     started: float
     watches: dict[str, SourceWatch] = field(default_factory=dict)
-    manifest: DbtManifest | None = None  # if dbt had to be asked
 
     @property
     def uses_cache(self) -> bool:
@@ -81,8 +81,16 @@ def occasion_of(run: Run) -> Occasion:
 def observe_records(dbt: DbtCommands, session: Session) -> Observed:
     builds = read_builds(session, dbt.run)
     cached = set(dbt.run.product.get("cached", ()))
+    codes = dbt.spec["codes"]
+    hooks = hooks_in_the_way(codes, list(dbt.spec["tables"].values()))
+    hook_grants = any("has_grants" in code for key, code in codes.items() if key.startswith("operation."))
     tables = {
-        node: Observation(builds.get(table), is_cached=table in cached)
+        node: Observation(
+            builds.get(table),
+            is_cached=table in cached,
+            hook=hooks.get(node),
+            has_grants=hook_grants or "has_grants" in codes[node],
+        )
         for table, node in dbt.spec["tables"].items()
     }
     links = dbt.spec.get("links", {})
@@ -91,58 +99,40 @@ def observe_records(dbt: DbtCommands, session: Session) -> Observed:
     return Observed(tables, stamps, time.time())
 
 
+def hooks_in_the_way(codes: Mapping[str, NodeCode], tables: list[str]) -> dict[str, str]:
+    """A hook that writes to another table gives what plain dbt gives only if both tables are built."""
+    reasons: dict[str, str] = {}
+    for key, code in codes.items():
+        if touched := code.get("hook_touches"):
+            hook = f"the hook {key}" if key.startswith("operation.") else f"a hook of {key}"
+            reasons |= dict.fromkeys(tables if ANY_NAME in touched else touched, f"{hook} may change it")
+            reasons[key] = "its hook may change another table"
+    return reasons
+
+
 def observe_code(dbt: DbtCommands, observed: Observed) -> Observed:
     """Add each table's code, and the sources to watch. No connection may be open, since dbt may start."""
     occasion = occasion_of(dbt.run)
     tables = observed.tables
     wanted = [node for node, table in tables.items() if table.is_cached or is_retry(table, occasion)]
-    receipts = {node: table.receipt for node, table in tables.items() if table.receipt}
+    if dbt.run.is_stale or not wanted:
+        return observed
+    values = RunValues(dbt.spec["codes"], dbt.run, dbt.settings)
+    outside = {key: values.digest(key) for key, code in values.codes.items() if "is_outside" in code}
+    receipts = (table.receipt for table in tables.values() if table.receipt)
+    watches = {
+        source: watch
+        for receipt in receipts
+        for source, watch in receipt.watches.items()
+        if watch.code == outside.get(source)
+    }
     # A source is stamped before it is read, and only a receipt or dbt knows where it is.
-    has_new_sources = "reading_outside" in dbt.spec and any(
-        table.is_cached and not table.receipt for table in tables.values()
-    )
-    if not has_new_sources and receipts.keys().isdisjoint(wanted):
-        return observed
-    try:
-        files = read_dbt_files(dbt.run.root, dbt.settings)
-    except Unsure as obstacle:
-        dbt.run.log.info(f"nothing can be kept: {obstacle}")
-        return observed
-
-    manifest = None
-    if not has_new_sources and only_own_files_differ(dbt, files, receipts.values()):
-        codes = {node: receipt.code for node, receipt in receipts.items() if is_unedited(receipt, files)}
-        watches = [receipts[node].watches for node in wanted if node in receipts]
-    else:
-        manifest = dbt.parsed
-        code = DbtCode(dbt.spec, manifest, files)
-        known = [node for node in wanted if node in code.nodes]
-        codes = {} if manifest.drift_from(dbt.spec) else {node: code.digest(node) for node in known}
-        watches = [code.watches(node) for node in known]
-    return replace(
-        observed,
-        tables={node: replace(table, code=codes.get(node)) for node, table in tables.items()},
-        watches={source: watch for found in watches for source, watch in found.items()},
-        manifest=manifest,
-    )
-
-
-def only_own_files_differ(dbt: DbtCommands, files: DbtFiles, receipts: Iterable[Receipt]) -> bool:
-    earlier = [receipt.files for receipt in receipts if receipt.files]
-    others = other_files(dbt, files, (receipt.own_path for receipt in earlier))
-    return {receipt.others for receipt in earlier} == {others}
-
-
-def is_unedited(receipt: Receipt, files: DbtFiles) -> bool:
-    return bool(receipt.files and files.each.get(receipt.files.own_path or "") == receipt.files.own_digest)
-
-
-def other_files(dbt: DbtCommands, files: DbtFiles, own_paths: Iterable[str | None]) -> str:
-    """A digest of all that dbt is given, but for these files."""
-    product = dbt.run.product
-    left_out = set(own_paths)
-    others = {path: digest for path, digest in files.each.items() if path not in left_out}
-    return digest_of(files.shared, others, dbt.spec, product["pii"], product["marks"])
+    read = {part for node in wanted for part in values.parts(node)}
+    if observed.uses_cache and (unplaced := read.intersection(outside) - watches.keys()):
+        code = DbtCode(dbt.spec, dbt.parsed, values)
+        watches |= {source: code.watch(source) for source in unplaced}
+    coded = {node: replace(tables[node], code=values.digest(node)) for node in wanted}
+    return replace(observed, tables=tables | coded, watches=watches)
 
 
 def plan_dbt_task(run: Run, observed: Observed, session: Session) -> DbtPlan:
@@ -181,10 +171,9 @@ def stamped_sources(observed: Observed) -> set[str]:
 
 
 def scanned(table: Observation, hope: Keep, watcher: Watcher) -> Observation:
-    relation = table_relation(watcher.session, hope.build)
-    if hope.receipt.signature and (signature := signature_of(watcher, relation)):
+    if hope.receipt.signature and (signature := dbt_signature(watcher, hope.build, table.has_grants)):
         return replace(table, signature=signature)
-    return replace(table, exists=table_exists(watcher, relation))
+    return replace(table, exists=table_exists(watcher, table_relation(watcher.session, hope.build)))
 
 
 def standing_verdicts(

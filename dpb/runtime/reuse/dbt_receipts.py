@@ -4,23 +4,21 @@ from dataclasses import replace
 from functools import cached_property
 
 from ..dbt.commands import DbtBuild, DbtCommands
-from ..dbt.drift import dbt_parents
+from ..dbt.drift import dbt_parents, other_hooks
 from ..dbt.verdict import PASSING_STATUSES, is_failure, warnings_of_test
 from ..dbt_tables import DbtOutcome
 from ..graphs import reachable
 from ..records.builds import record_builds
-from ..records.receipts import Basis, DbtFilesReceipt, Receipt, SourceWatch, Verdict
+from ..records.receipts import Basis, Receipt, SourceWatch, Verdict
 from ..warehouses.base import Session
-from ..warehouses.watching import Unsure
-from .dbt_code import DbtCode
-from .dbt_files import read_dbt_files
-from .dbt_plan import DbtPlan, other_files
-from .purity.dbt_nodes import DbtPurity
+from .dbt_code import DbtCode, PurityCheck
+from .dbt_plan import DbtPlan
+from .run_values import RunValues
 from .stamps import (
     SETTINGS,
     SourceStamps,
     contents_of,
-    signature_of,
+    dbt_signature,
     stamp_sources,
     table_relation,
     watcher_of,
@@ -35,6 +33,8 @@ def record_receipts(
     dbt: DbtCommands, plan: DbtPlan, build: DbtBuild, outcome: DbtOutcome, session: Session
 ) -> None:
     """Without the cache, only a task that failed needs them."""
+    if dbt.run.is_stale:
+        return
     if outcome.failure:
         # The next try would not meet a failure again, unless it belongs to a node that it runs.
         failed = [key for key, result in build.results.items() if is_failure(result)]
@@ -44,14 +44,18 @@ def record_receipts(
     elif not plan.observed.uses_cache:
         return
 
-    try:
-        files = read_dbt_files(dbt.run.root, dbt.settings)
-        if files.changed_at > plan.observed.started:
-            raise Unsure("a file of the dbt project changed while dbt ran")
-    except Unsure as obstacle:
-        dbt.run.log.info(f"nothing of this build can be kept later: {obstacle}")
+    values = RunValues(dbt.spec["codes"], dbt.run, dbt.settings)
+    if values.has_changed_since(plan.observed.started):
+        dbt.run.log.info(
+            "nothing of this build can be kept later: a seed or the profile changed while dbt ran"
+        )
         return
-    code = DbtCode(dbt.spec, build.manifest, files)
+    if node := next(other_hooks(dbt.spec, build.manifest.nodes), None):
+        dbt.run.log.info(
+            f"nothing of this build can be kept later: {node} has other hooks than at generation"
+        )
+        return
+    code = DbtCode(dbt.spec, build.manifest, values)
     receipts = ReceiptWriter(dbt, plan, build, outcome, code, session).receipts()
     builds = [replace(outcome.builds[table], receipt=receipt) for table, receipt in receipts.items()]
     record_builds(session, dbt.run, builds)
@@ -76,25 +80,19 @@ class ReceiptWriter:
         self.code = code
         self.session = session
         self.watcher = watcher_of(dbt.run, session)
+        self.purity = PurityCheck(code, self.watcher)
         self.stamps = plan.observed.stamps | {node: made.build_id for node, made in self.builds.items()}
 
     def receipts(self) -> dict[str, Receipt]:
         code = self.code
         passed = [table for table in code.tables if table in self.builds and self.has_passed(table)]
-        paths = {table: code.own_path(table) for table in passed}
-        others = other_files(self.dbt, code.files, paths.values())
         if self.uses_cache:
             built = (self.builds[table] for table in passed if table not in self.kept)
             self.watcher.prepare([table_relation(self.session, made) for made in built])
         receipts = {}
-        for table, path in paths.items():
+        for table in passed:
             receipt = self.kept_receipt(table) if table in self.kept else self.new_receipt(table)
-            receipts[table] = replace(
-                receipt,
-                verdicts=self.verdicts(table),
-                watches=self.watches(table),
-                files=DbtFilesReceipt(path, code.files.each.get(path or ""), others),
-            )
+            receipts[table] = replace(receipt, verdicts=self.verdicts(table), watches=self.watches(table))
         return receipts
 
     def has_passed(self, table: str) -> bool:
@@ -125,7 +123,7 @@ class ReceiptWriter:
 
         signature = None
         if self.uses_cache or (table in self.published and self.is_short(relation)):
-            signature = signature_of(self.watcher, relation)
+            signature = dbt_signature(self.watcher, made, self.plan.observed.tables[table].has_grants)
         if not signature and not basis.impurity:
             basis = replace(basis, impurity="dpb cannot tell whether something else has written to it")
 
@@ -133,12 +131,12 @@ class ReceiptWriter:
         if before := self.plan.contents.get(table):
             is_settled = contents_of(self.watcher, relation) == before
         seconds = round(self.results[table]["execution_time"], 3)
-        return Receipt(self.code.digest(table), basis, signature, is_settled, seconds)
+        return Receipt(self.code.values.digest(table), basis, signature, is_settled, seconds)
 
     def watches(self, table: str) -> dict[str, SourceWatch]:
         """But a relation whose name holds a secret is not recorded."""
         return {
-            source: SourceWatch(None) if self.dbt.secrets.are_in(watch.relation or "") else watch
+            source: replace(watch, relation=None) if self.dbt.secrets.are_in(watch.relation or "") else watch
             for source, watch in self.code.watches(table).items()
         }
 
@@ -172,15 +170,6 @@ class ReceiptWriter:
         else:
             impurity = self.purity.impurity(key)
         return Basis(inputs, sources, impurity and self.dbt.secrets.scrub(impurity))
-
-    @cached_property
-    def purity(self) -> DbtPurity:
-        ports = {
-            node: self.session.relation(self.dbt.inputs[name]["schema"], self.dbt.inputs[name]["name"])
-            for node, name in self.dbt.spec.get("links", {}).items()
-            if name in self.dbt.inputs
-        }
-        return DbtPurity(self.code, self.watcher, ports)
 
     @cached_property
     def sources(self) -> SourceStamps:

@@ -41,6 +41,8 @@ class Observation:
     code: str | None = None  # a digest, as in a receipt
     exists: bool = True
     signature: str | None = None
+    hook: str | None = None  # one that may write to it, or its own that may write to another table
+    has_grants: bool = False  # which only a build gives
 
     @property
     def receipt(self) -> Receipt | None:
@@ -56,6 +58,8 @@ def decide(table: Observation, stamps: Stamps, occasion: Occasion) -> Decision:
 
     if table.code != receipt.code:
         return Rebuild("its code, tests or settings have changed")
+    if table.hook and (is_retry(table, occasion) or needs_purity(table, occasion)):
+        return Rebuild(table.hook)
     if reason := change_in(receipt.basis, stamps, table, occasion):
         return Rebuild(reason)
     if not table.exists:

@@ -23,8 +23,7 @@ from ..user_code import build_context, user_function
 from ..warehouses.base import Session
 from .decision import Decision, Keep, Observation, Occasion, Rebuild, decide
 from .opened_files import loaded_files, noting_reads, users_files
-from .purity.dbt_jinja import texts_in
-from .purity.python import ANY_VARIABLE, ModuleUses, imported_packages, read_module
+from .python_purity import ANY_VARIABLE, ModuleUses, imported_packages, read_module
 from .stamps import SETTINGS, data_stamp, signature_of, watcher_of
 
 FINGERPRINT = "its fingerprint"
@@ -122,7 +121,7 @@ class PythonCache:
                 return f"{path} uses {module.impurities[0]}, and the table has no fingerprint"
 
         texts = [text for module in uses.values() for text in module.texts]
-        texts += texts_in([self.spec["params"], self.spec.get("attrs")])
+        texts.append(str([self.spec["params"], self.spec.get("attrs")]).replace("\\n", " "))
         scripts = [path for path in opened if path.suffix.lower() == ".sql" and path.is_file()]
         texts += [path.read_text("utf-8", "replace") for path in scripts]
         if word := watcher_of(self.run, session).impure_word("\n".join(texts)):

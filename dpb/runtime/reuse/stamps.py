@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ..digests import digest_of
 from ..product import Location
 from ..records.receipts import SourceWatch
 from ..records.tables import Build
 from ..run import Run
 from ..warehouses.base import Session
+from ..warehouses.catalog import Place
 from ..warehouses.watching import Unsure, Watcher
 
 SETTINGS = "the warehouse's version, time zone or types"  # an input of every table
@@ -51,6 +53,18 @@ def table_relation(session: Session, build: Build) -> str:
 def signature_of(watcher: Watcher, relation: str) -> str | None:
     try:
         return watcher.signature(relation)
+    except Unsure:
+        return None
+
+
+def dbt_signature(watcher: Watcher, build: Build, has_grants: bool) -> str | None:
+    """With its grants, if dbt gives it any."""
+    signature = signature_of(watcher, table_relation(watcher.session, build))
+    if not signature or not has_grants:
+        return signature
+    try:
+        with watcher.reading():
+            return digest_of(signature, watcher.grants(Place(build.schema_name, build.identifier)))
     except Unsure:
         return None
 

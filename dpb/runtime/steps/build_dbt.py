@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from ..dbt.commands import DbtBuild, DbtCommands
 from ..dbt.freshness import check_source_freshness
 from ..dbt.own_tables import claim_dbt_tables
-from ..dbt.program import DbtExit
 from ..dbt.same_tables import new_same_tables
 from ..dbt.state import whole_selection
 from ..dbt.verdict import NodeReports, dbt_failure, node_reports, report_text
@@ -84,12 +83,11 @@ def build_what_changed(spec: DbtSpec, run: Run) -> DbtOutcome:
 
 
 def carry_out(plan: DbtPlan, dbt: DbtCommands) -> DbtBuild | None:
-    """None if dbt had nothing to do, and has not read the project either."""
+    """None if dbt had nothing to do."""
     run = dbt.run
     selection = plan.selection(dbt.spec)
     if not selection:
-        manifest = plan.observed.manifest
-        return DbtBuild(DbtExit(0, ""), manifest, {}) if manifest else None
+        return None
 
     if run.product["prefix"]:
         claim_dbt_tables(dbt)

@@ -1,4 +1,4 @@
-"""What the cache asks of a warehouse: whether a relation has changed, and what a query depends on."""
+"""What the cache asks of a warehouse: whether a relation has changed, and which functions are pure."""
 
 import re
 from abc import ABC, abstractmethod
@@ -8,11 +8,26 @@ from typing import TYPE_CHECKING
 
 from ..digests import digest_of
 from ..graphs import reachable
+from .catalog import Place
 
 if TYPE_CHECKING:
     from .base import Session
 
 CLOCK_KEYWORD = re.compile(r"(?i)\b(?:current_(?:date|time|timestamp)|localtime|localtimestamp)\b")
+SESSION_WORDS = re.compile(
+    r"current_(date|time|timestamp|datetime|user|role|schema|catalog)|localtime(stamp)?|(session|system)_user"
+    r"|sys(date|timestamp)|system_time|nextval"
+)
+# With a bracket after them, these are keywords, types, or functions that standard SQL has as syntax.
+SYNTAX_WORDS = """
+    all and any as between by case cube distinct else except exclude exists filter from group grouping having
+    ilike in intersect join lateral like limit materialized not on or over qualify rename replace rollup row
+    select sets some then union using values when where
+    array bignumeric char decimal number numeric string struct timestamp varchar
+    cast coalesce columns extract if ifnull nullif try_cast
+    cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank row_number
+    percentile_cont percentile_disc
+"""
 # With any time or zone after it, as in 'today 12:00 UTC'.
 CLOCK_LITERAL = re.compile(r"(?i)(?<=['$])[\s\d:]*(now|today|yesterday|tomorrow)\b[\w :+/.-]*['$]")
 SAMPLING = re.compile(r"(?i)\b(?:tablesample|using\s+sample)\b")
@@ -41,10 +56,6 @@ class Watcher(ABC):
     @abstractmethod
     def items_beneath(self, item: str) -> list[str]:
         """What a view reads. Unsure if the item's rows depend on anything more, such as the clock."""
-
-    @abstractmethod
-    def items_read(self, query: str) -> list[str]:
-        """What a query reads. Unsure unless all of its functions are known to be pure."""
 
     @abstractmethod
     def scan(self, item: str) -> object:
@@ -91,23 +102,16 @@ class Watcher(ABC):
         with self.reading():
             return digest_of(self.session.columns(relation), self.hash_rows(relation))
 
-    def require_pure(self, query: str, relations: Collection[str]) -> None:
-        """Unsure unless the query's rows depend on these relations and nothing else."""
-        if clock := CLOCK_LITERAL.search(query):
-            raise Unsure(f"uses '{clock[1]}'")
-        with self.reading():
-            strangers = set(self.items_read(query))
-        for relation in relations:
-            try:
-                with self.reading():
-                    strangers.difference_update(self.items(relation))
-            except Unsure:
-                continue  # a port stands in for it
-        if strangers:
-            raise Unsure(f"reads {min(strangers)} with no ref() or source()")
+    def grants(self, place: Place) -> object:
+        """Changes when a privilege on the table is given or revoked."""
+        return sorted(map(str, self.session.catalog.grants([place]).get(place, ())))
+
+    def impure_calls(self, names: Collection[str]) -> set[str]:
+        """Of the functions that generation found in a query. A `.` before one stands for a qualifier."""
+        return self.impure_functions(names)
 
     def impure_word(self, text: str) -> str | None:
-        """A function or keyword that is not pure, in text that may hold pieces of SQL."""
+        """A function or keyword that is not pure, in the strings of Python code."""
         for pattern in (CLOCK_KEYWORD, SAMPLING):
             if found := pattern.search(text):
                 return found[0]

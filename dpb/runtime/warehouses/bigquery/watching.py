@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ..catalog import Place
 from ..stepwise.query_text import Path
 from ..stepwise.watching import Metadata, MetadataWatcher
 from ..watching import Unsure
@@ -43,6 +44,9 @@ class BigQueryWatcher(MetadataWatcher):
     def hash_rows(self, relation: str) -> object:
         digest = "cast(farm_fingerprint(to_json_string(dpb_row)) as numeric)"
         return str(self.session.rows(f"select count(*), sum({digest}) from {relation} as dpb_row"))
+
+    def grants(self, place: Place) -> object:
+        raise Unsure("has grants, which the catalog does not show")
 
     def settings(self) -> object:
         return self.session.warehouse.location

@@ -1,4 +1,4 @@
-"""Watching on DuckDB: tables and files by their contents, and queries by DuckDB's own parse trees."""
+"""Watching on DuckDB: tables and files by their contents, and views by DuckDB's own parse trees."""
 
 import glob
 import json
@@ -203,6 +203,10 @@ class DuckDBWatcher(Watcher):
 
     def impure_functions(self, names: Collection[str]) -> set[str]:
         return {name for name in names if name in self.functions and not self.is_pure(name)}
+
+    def impure_calls(self, names: Collection[str]) -> set[str]:
+        """One that this session lacks is of an extension or a plugin, which only dbt has loaded."""
+        return {name for name in names if not self.is_pure(name.removeprefix("."))}
 
     def settings(self) -> object:
         names = ", ".join(map(sql_text, SETTINGS))

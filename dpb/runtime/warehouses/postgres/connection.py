@@ -147,7 +147,7 @@ class Postgres(Warehouse):
         return PostgresLoad(session, schema, table)
 
     def watcher(self, session: Session, home: str) -> PostgresWatcher:
-        return PostgresWatcher(session, self.error, home)
+        return PostgresWatcher(session, self.error)
 
     def findings(self, session: Session) -> list[Finding]:
         return findings(session)

@@ -1,13 +1,13 @@
-"""Watching on Postgres: rows by the transactions that wrote them, and queries by their parse trees."""
+"""Watching on Postgres: rows by the transactions that wrote them, and views by their parse trees."""
 
 import re
-import uuid
 from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
-from ...quoting import sql_name, sql_text
+from ...quoting import sql_text
 from ..base import Session
+from ..catalog import Place
 from ..watching import Unsure, Watcher
 
 FIRST_USER_OID = 16384
@@ -32,6 +32,16 @@ IS_PURE = f"""case
     else provolatile = 'i' and exists (
         select from pg_depend where (classid, objid, deptype) = ('pg_proc'::regclass, pg_proc.oid, 'e')
     ) end"""
+BEHIND_OPERATORS = f"""
+select min(proname::text) from pg_proc
+where oid >= {FIRST_USER_OID} and provolatile <> 'i'
+and oid in (select oprcode::oid from pg_operator union all select castfunc from pg_cast)
+and oid not in (select objid from pg_depend where (classid, deptype) = ('pg_proc'::regclass, 'e'))
+"""
+GRANTS = """
+select relacl::text, array(select attacl::text from pg_attribute where attrelid = pg_class.oid order by 1)
+from pg_class where oid = to_regclass({table})
+"""
 FUNCTION_IN_TREE = re.compile(r":(?:funcid|opfuncid|aggfnoid|winfnoid) (\d+)")
 RELATION_IN_TREE = re.compile(r":relid (\d+)")
 IMPURE_NODES = {
@@ -130,9 +140,8 @@ class ParsedView(NamedTuple):
 
 
 class PostgresWatcher(Watcher):
-    def __init__(self, session: Session, error: type[Exception], home: str) -> None:
+    def __init__(self, session: Session, error: type[Exception]) -> None:
         super().__init__(session, error)
-        self.home = home
         self.descriptions: dict[str, Description] = {}
         self.resolved: dict[str, str] = {}
         self.writers: dict[str, object] = {}
@@ -162,17 +171,6 @@ class PostgresWatcher(Watcher):
 
     def parts(self, item: str) -> list[str]:
         return self.describe(item).children
-
-    def items_read(self, query: str) -> list[str]:
-        """Postgres parses the query as a view, which is never committed."""
-        view = sql_name(self.home, f"_dpb_probe_{uuid.uuid4().hex}")
-        self.session.execute("begin")
-        try:
-            # In binary, the server takes one statement and no more.
-            self.session.cursor.execute(f"create view {view} as select from (\n{query}\n) as q", binary=True)
-            return self.items_of_view(self.parsed(view))
-        finally:
-            self.session.execute("rollback")
 
     def parsed(self, view: str) -> ParsedView:
         [(oid, tree)] = self.session.rows(
@@ -239,6 +237,16 @@ class PostgresWatcher(Watcher):
         listed = ", ".join(map(sql_text, names))
         sql = f"select proname::text from pg_proc where proname in ({listed}) and not {IS_PURE}"
         return {name for (name,) in self.session.rows(sql)}
+
+    def impure_calls(self, names: Collection[str]) -> set[str]:
+        """A query may call the function of an operator or a cast without naming it."""
+        if unnamed := self.session.value(BEHIND_OPERATORS):
+            raise Unsure(f"may call {unnamed}() by an operator or a cast")
+        impure = self.impure_functions({name.removeprefix(".") for name in names}) if names else set()
+        return {name for name in names if name.removeprefix(".") in impure}
+
+    def grants(self, place: Place) -> object:
+        return self.session.rows(GRANTS.format(table=sql_text(self.session.relation(*place))))
 
     def settings(self) -> object:
         values = ", ".join(f"current_setting('{name}')" for name in SETTINGS)

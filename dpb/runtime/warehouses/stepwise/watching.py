@@ -1,4 +1,4 @@
-"""Watching where a scan is paid for: tables by what the catalog says of them, and queries by their text."""
+"""Watching where a scan is paid for: tables by what the catalog says of them, and views by their text."""
 
 from abc import abstractmethod
 from collections.abc import Collection
@@ -6,28 +6,21 @@ from typing import ClassVar, NamedTuple
 
 from ...sql_tokens import Name, Token, groups_in, names_in, nested_tokens
 from ..base import Session
-from ..watching import Unsure, Watcher
+from ..watching import SESSION_WORDS, SYNTAX_WORDS, Unsure, Watcher
 from .query_text import Path, calls_in, path_at, tables_read
 
-# With a bracket after them, these depend on nothing but what is in it: keywords, types and functions.
+# The functions that depend on nothing but their arguments, on any such warehouse.
 PURE_WORDS = """
-    all and any between by case distinct else except exclude exists from having in intersect join like not on
-    or over qualify rename replace select then union using values when where as cube rollup sets group limit
-    array bignumeric char decimal number numeric string struct timestamp varchar
     abs acos asin atan atan2 ceil cos exp floor greatest least ln log mod pow power round sign sin sqrt
     tan trunc
     avg bit_and bit_or bit_xor corr count covar_pop covar_samp max max_by min min_by stddev stddev_pop
-    stddev_samp sum var_pop var_samp variance array_agg percentile_cont percentile_disc grouping
-    cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank row_number
+    stddev_samp sum var_pop var_samp variance array_agg
     ascii chr concat initcap left length lower lpad ltrim md5 regexp_instr regexp_replace regexp_substr repeat
     reverse right rpad rtrim sha1 split substr substring translate trim upper array_to_string
-    cast coalesce ifnull nullif date date_trunc extract last_day time parse_json
+    date date_trunc last_day time parse_json
 """
 NO_TELLING = "is on a warehouse where dpb cannot tell whether it has changed"
-IMPURE_NAMES = """
-    current_date current_datetime current_time current_timestamp current_user localtime localtimestamp
-    nextval sample system_time tablesample
-"""
+SAMPLING = ("sample", "tablesample")
 
 
 class BlindWatcher(Watcher):
@@ -37,9 +30,6 @@ class BlindWatcher(Watcher):
         raise Unsure(NO_TELLING)
 
     def items_beneath(self, item: str) -> list[str]:
-        raise Unsure(NO_TELLING)
-
-    def items_read(self, query: str) -> list[str]:
         raise Unsure(NO_TELLING)
 
     def scan(self, item: str) -> object:
@@ -111,7 +101,7 @@ class MetadataWatcher(Watcher):
         tokens = self.tokens_of(query)
         if impure := self.impure_functions(set(calls_in(tokens))):
             raise Unsure(f"calls {min(impure).removesuffix('?')}()")
-        if names := names_in(tokens).intersection(IMPURE_NAMES.split()):
+        if names := [name for name in names_in(tokens) if SESSION_WORDS.fullmatch(name) or name in SAMPLING]:
             raise Unsure(f"uses {min(names)}")
         signs = (token for group in groups_in(tokens) for token in group if not isinstance(token, Name))
         if any(sign in ("$", "@") for sign in signs):
@@ -122,4 +112,4 @@ class MetadataWatcher(Watcher):
         return self.described(item)
 
     def impure_functions(self, names: Collection[str]) -> set[str]:
-        return set(names).difference(PURE_WORDS.split(), self.pure_functions.split())
+        return set(names).difference(SYNTAX_WORDS.split(), PURE_WORDS.split(), self.pure_functions.split())

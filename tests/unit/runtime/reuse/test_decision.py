@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from dpb.runtime.options import Options
-from dpb.runtime.records.receipts import Basis, DbtFilesReceipt, Receipt, SourceWatch, Verdict
+from dpb.runtime.records.receipts import Basis, Receipt, SourceWatch, Verdict
 from dpb.runtime.records.rows import decoded
 from dpb.runtime.records.tables import Build
 from dpb.runtime.reuse.decision import (
@@ -135,6 +135,8 @@ def test_a_receipt_is_read_as_it_was_written():
         signature=None,
         verdicts={"test": Verdict(IMPURE, 2, {"t": "warned"})},
         watches={"raw": SourceWatch("raw.t", "loaded_at")},
-        files=DbtFilesReceipt("models/t.sql", "d1", "d2"),
     )
     assert decoded(Receipt, json.loads(json.dumps(receipt, default=vars))) == receipt
+    earlier = json.loads(json.dumps(receipt, default=vars)) | {"files": {"own_path": None, "others": "d"}}
+    del earlier["watches"]["raw"]["code"]
+    assert decoded(Receipt, earlier) == receipt
