@@ -139,7 +139,7 @@ def test_dbt_builds_only_what_changed_and_does_not_start_for_nothing(postgres):
     assert (edited := repo.dpb("run", "p").err).count("Running with dbt") == 1
     assert re.findall(r"\| success .* model.shop.(\w+)", edited) == ["b"]
     repo.edit("models/d.sql", "1000", "100")
-    assert built(repo, "p") == {"dbt"}
+    assert built(repo, "p") == set()
     assert built(repo, "p", AIRFLOW_CTX_TRY_NUMBER="2") == set()
     repo.write({"checks/never.sql": "select * from {{ ref('a') }}"})
     assert built(repo, "p", code=1) == {"a", "dbt"}

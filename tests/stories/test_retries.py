@@ -70,8 +70,39 @@ def test_a_retry_keeps_nothing_from_other_code_or_another_run(chain):
     chain.edit("models/last.sql", "id, amount", "id, amount + 1 as amount")
     chain.edit("models/other.sql", "1 as id", "2 - 1 as id")
     chain.edit("models/schema.yml", "[not_null]", "[{accepted_values: {arguments: {values: [7]}}}]")
+    chain.write({"macros/new.sql": "{% macro new() %}{% endmacro %}"}).dpb(
+        "generate", "--orchestrator", "local"
+    )
     assert {"staged", "other", "last"} - attempt(chain, code=1).keys() == {"staged"}
     assert "staged" in attempt(chain, code=1, run="r2")
+
+    # Stale files: no receipt counts, and none is written.
+    chain.edit("models/last.sql", "+ 1", "+ 2")
+    assert "staged" in attempt(chain, code=1, run="r2")
+    assert chain.rows("select count(receipt) from p_dpb._dpb_builds") == [(0,)]
+
+
+def test_a_retry_keeps_no_table_that_a_hook_may_break(postgres):
+    hook = "drop type if exists public.mood cascade; create type public.mood as enum ('ok'); commit"
+    postgres.rows("create schema raw; create table raw.a as select null::int as id")
+    postgres.with_dbt(
+        {
+            "models/moods.sql": "select 1 as id, 'ok'::public.mood as mood",
+            "models/last.sql": "select a.id from {{ source('raw', 'a') }} as a, {{ ref('moods') }}",
+            "models/schema.yml": """
+                sources: [{name: raw, tables: [{name: a}]}]
+                models: [{name: last, columns: [{name: id, data_tests: [not_null]}]}]
+            """,
+            "dataproducts/p/dataproduct.yaml": "dbt: {select: +last}\noutputs: {p_v1: {tables: moods}}",
+        }
+    )
+    postgres.write({"dbt_project.yml": postgres.read("dbt_project.yml") + f'on-run-start: "{hook}"\n'})
+    postgres.dpb("generate", "--orchestrator", "local")
+    attempt(postgres, code=1)
+    postgres.rows("update raw.a set id = 1")
+    assert "moods" in attempt(postgres)
+    attempt(postgres, task="apply_access")
+    assert postgres.rows("select * from p_v1.moods") == [(1, "ok")]
 
 
 @pytest.mark.parametrize(

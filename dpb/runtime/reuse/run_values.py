@@ -91,10 +91,10 @@ class RunValues:
 
     def unsafe_values(self, code: NodeCode, purity: Purity) -> Iterator[str]:
         """Those that generation has not seen, and that may make pure code impure."""
-        of_run = {*self.run.options.vars, *self.settings.get("templated_vars", ())}
+        seen = self.run.product["dbt"]["vars"]
         for name, value in picked(self.vars, code.get("vars", [])).items():
             is_fixed = not {name, ANY_NAME}.isdisjoint(purity.get("fixed_vars", ()))
-            if name in of_run and (is_fixed or not is_plain_value(value)):
+            if (name not in seen or seen[name] != value) and (is_fixed or not is_plain_value(value)):
                 yield f"may get more than a plain value from this run's var {name}"
         for name, value in self.variables(code).items():
             if not is_plain_value(value):
