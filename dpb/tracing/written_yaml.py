@@ -7,6 +7,7 @@ from typing import Any
 
 from dpb.dbt.manifest import Manifest
 from dpb.dbt.node import Node
+from dpb.errors import DpbError
 from dpb.tracing.project_files import ProjectFiles, items, mapping
 
 TEST_KEYS = ("tests", "data_tests")
@@ -73,7 +74,10 @@ class WrittenYaml:
                 yield from (part[key] for key in TEST_KEYS if part.get(key))
 
     def entries_by_name(self, package: str, path: str, section: str) -> dict[str, list[Any]]:
-        return by_name(self.file(package, path).get(section))
+        try:
+            return by_name(self.file(package, path).get(section))
+        except DpbError:  # dbt has read it all the same, so all of it counts
+            return {"": [{"text": self.path(package, path).read_text("utf-8", "replace")}]}
 
 
 def sections_of(node: Node) -> tuple[str, ...]:
