@@ -8,6 +8,7 @@ from typing import NamedTuple
 from dpb.cli.records import reading
 from dpb.cli.workspace import Workspace, progress
 from dpb.dbt.selectors import Selector, SelectorError, parse_term
+from dpb.emit.shortcut_data import with_shortcut_data
 from dpb.errors import failure
 from dpb.plan.model import DbtStage, Plan, ProductPlan, View
 from dpb.runtime.graphs import reachable
@@ -114,7 +115,7 @@ def keep_selected(
             if not spec["tables"] and not spec["tests"]:
                 continue
             name = f"{task.id}_selected"  # so that what the whole task has recorded stays
-            data["tasks"][name] = spec
+            data["tasks"][name] = with_shortcut_data(plan, product, spec)
         elif task.step != "publish_outputs" and not (task.table and task.table.id in chosen):
             continue  # `publish_outputs` only lets go of the inputs here
         kept[name] = tasks[task.id]._replace(after=list(kept)[-1:], retries=0)

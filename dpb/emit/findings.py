@@ -12,6 +12,7 @@ from dpb.dbt.layout import layout_of
 from dpb.dbt.project import DbtProject
 from dpb.emit.product_data import product_data
 from dpb.emit.shipped import HEADER
+from dpb.emit.shortcut_data import take_outlines
 from dpb.plan.model import Plan, ProductPlan
 from dpb.runtime.digests import digest_of
 from dpb.runtime.findings import (
@@ -122,6 +123,10 @@ class Findings:
         return {path: digest for path in paths if (digest := text_digest(f"{self.root}/{path}"))}
 
     def files(self, output: Path) -> dict[Path, str]:
+        tasks = (self.parted(product)[1]["tasks"] for product in self.plan.products.values())
+        texts = {
+            output / FINDINGS_FOLDER / name: text for specs in tasks for name, text in take_outlines(specs)
+        }
         homes = {name: self.of_product(product) for name, product in self.plan.products.items()}
         placed = {name for records in homes.values() for name in records}
         rest = (key for key in self.plan.manifest.nodes if self.name_of(key) not in placed)
@@ -136,7 +141,6 @@ class Findings:
             for path, digest in self.digests.items()
             if path not in models
         }
-        texts: dict[Path, str] = {}
         for home, records in homes.items():
             folder = output / FINDINGS_FOLDER / home
             texts |= {folder / name: record_text(name, record) for name, record in records.items()}

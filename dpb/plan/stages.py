@@ -86,13 +86,16 @@ def plan_stages(
         found = (work.tables.get(read.table) or inputs.view_of(work.name, read) for read in reads)
         return tuple(target for target in found if target)
 
+    def stage_of_function(key: str) -> int:
+        return max((numbers.get(read.table, 1) for read in graph.upstream(key).reads), default=1)
+
     def stage(number: int) -> DbtStage:
         own = tables[number]
         placed = tests[number]
-        upstreams = [graph.upstream(table.id) for table in own]
-        nodes = [table.id for table in own] + sorted(
-            {key for upstream in upstreams for key in upstream.inlined}
-        )
+        functions = [key for key in placement.functions[work.name] if stage_of_function(key) == number]
+        upstreams = [graph.upstream(key) for key in (*(table.id for table in own), *functions)]
+        inlined = {key for upstream in upstreams for key in upstream.inlined}
+        nodes = [table.id for table in own] + sorted(inlined.union(functions))
         sources = placement.sources[work.name] if number == 1 else []
         inside = set(nodes)
         selected = {*nodes, *sources}

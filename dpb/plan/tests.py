@@ -86,6 +86,7 @@ class Placement(NamedTuple):
     on: dict[str, list[str]]  # node -> every test of which it is a parent, whether it runs or not
     sources: dict[str, list[str]]  # product -> the outside sources that it tests
     fallback: str | None  # the product for tests that no other has a claim to
+    functions: dict[str, list[str]]  # product -> the SQL functions that it makes, though no model calls them
 
 
 class Homes:
@@ -113,6 +114,12 @@ class Homes:
         parse = self.graph.manifest.of_product.get(home or "")
         is_disabled = parse and not test.rule_at and test.id not in parse.nodes
         return None if is_disabled else home
+
+    def of_function(self, key: str) -> str | None:
+        """Of one that no model calls: the product whose tables it reads, or else the one that selects it."""
+        owners = {self.owner_of(read.table) for read in self.graph.upstream(key).reads}
+        home = min(owners, key=str, default=self.ownership.selected_by.get(key) or self.fallback)
+        return home if home and len(owners) < 2 and key not in self.ownership.excluded[home] else None
 
     def owner_of(self, key: str | None) -> str | None:
         return self.tables.by_id[key].product if key in self.tables.by_id else None
@@ -148,7 +155,12 @@ def place_tests(
     graph: Graph, ownership: Ownership, tables: Tables, inputs: Inputs, checks: list[Check]
 ) -> Placement:
     homes = Homes(graph, ownership, tables, inputs)
-    placement = Placement(defaultdict(list), defaultdict(list), defaultdict(list), homes.fallback)
+    placement = Placement(
+        defaultdict(list), defaultdict(list), defaultdict(list), homes.fallback, defaultdict(list)
+    )
+    for key in graph.nodes:
+        if key.startswith("function.") and key not in homes.readers and (home := homes.of_function(key)):
+            placement.functions[home].append(key)
     for key, product in sorted(homes.readers.items()):
         if graph.nodes[key].resource_type == "source":
             placement.sources[product].append(key)

@@ -6,6 +6,7 @@ from typing import Any, NotRequired, TypedDict
 from .pii.assumed import Assumed
 from .repo_files import ReadFiles
 from .reuse.node_code import NodeCode
+from .shortcuts.data import Proofs, Slice
 
 Marks = dict[str, bool]  # lower-case column -> is it PII; False stops an inherited mark
 
@@ -140,6 +141,8 @@ class DbtSpec(TypedDict):
     traced: NotRequired[dict[str, str]]  # models and macros that PII was traced through -> their checksums
     assumed: NotRequired[Assumed]  # the rest of what tracing assumed
     turn: NotRequired[str]  # "alone" or "shared", if some task's hooks touch what another's may
+    slice: NotRequired[Slice]  # these two are absent with `dbt.shortcuts: false`
+    proofs: NotRequired[Proofs]
 
 
 class RowChangeSpec(TypedDict):

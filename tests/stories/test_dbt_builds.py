@@ -315,7 +315,7 @@ def test_two_products_run_at_once_from_a_read_only_repo_and_keep_the_parse_cache
     # Root may write all the same, so look.
     assert repo.files() == before
     assert not (repo.root / "target").exists()
-    assert len(list(Path(repo.env["TMPDIR"]).glob("dpb-*/*.slice"))) == 2
+    assert len(list(Path(repo.env["TMPDIR"]).glob("dpb-*/slices/*/*.msgpack"))) == 2
     assert repo.rows("select * from a_v1.a, b_v1.b") == [(1, 2)]
 
 

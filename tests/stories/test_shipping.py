@@ -34,7 +34,7 @@ def test_the_runtime_follows_what_the_repo_uses_and_runs_by_itself(repo):
     product = "dbt: {select: m}\noutputs: {p_v1: {tables: [m]}}"
     repo.with_dbt({"models/m.sql": "select 1 as n", PRODUCT: product}, settings).dpb("generate")
     assert shipped(repo) == {"local", "duckdb", "dbt"}
-    assert "no shortcuts" not in repo.script("p").text
+    assert "no proofs" not in repo.script("p").text
     assert repo.rows("from p_v1.m") == [(1,)]
     before = repo.files()
 
@@ -49,7 +49,7 @@ def test_the_runtime_follows_what_the_repo_uses_and_runs_by_itself(repo):
 
     (repo.root / "dataproducts/p/tables/t.yaml").unlink()
     repo.write({"datapatchbay.yaml": settings})
-    assert "left over: generated/_dpb/" in repo.dpb("generate", "--check", code=1).out
+    assert "generated/_dpb/" in repo.dpb("generate", "--check", code=1).out
     repo.dpb("generate")
     assert {name for name in repo.files() if "_dpb/" in name} == {name for name in before if "_dpb/" in name}
 

@@ -32,8 +32,8 @@ def test_the_tables_verdicts_counts_and_skips_are_those_of_plain_dbt(request, se
     repo = request.getfixturevalue("postgres" if seed % 2 else "repo")
     shop = RandomShop(seed)
     repo.with_dbt(shop.files, f"warehouse: {repo.warehouse}\norchestrator: local\ndbt: {{artifacts: kept}}\n")
+    repo.write(shop.far_tests())
     repo.dpb("generate")
-    repo.write(shop.late_files())
 
     unrun = ("--exclude", "path:models/later", "--indirect-selection", "eager")
     repo.start("dbt", "build", *unrun).communicate()

@@ -136,8 +136,8 @@ class RandomShop:
         self.tests += 1
         return {kind: {"name": f"{product}_{self.tests}_test", "config": config, "arguments": arguments}}
 
-    def late_files(self):
-        """Tests of `main`, written after generation, far from it and in words that do not name it."""
+    def far_tests(self):
+        """Tests of `main`, far from it and in words that do not name it."""
         return {
             "tests/later/late.sql": "{{ config(severity='warn') }} select * from {{ ref('ma' ~ 'in_6') }}",
             "tests/later/late_by_macro.sql": "select * from {{ model_of('main', 5) }} where id = 9",

@@ -43,7 +43,7 @@ def test_the_runtime_needs_only_itself_the_standard_library_and_its_orchestrator
         if path.stem.startswith("airflow") or path.stem.endswith("operator"):
             allowed.add("airflow")
         if IN_DBT in path.parents:
-            allowed |= {"click", "dbt", "dbt_common", "jinja2", "yaml"}
+            allowed |= {"click", "dbt", "dbt_common", "jinja2"}
         allowed |= {engine for engine in ("dagster", "prefect") if path.stem.startswith(engine)}
         assert {name.split(".")[0] for name in imports(tree.body)} <= allowed, path
         assert not any(name.split(".")[0] == "dpb" for name in imports(ast.walk(tree))), path

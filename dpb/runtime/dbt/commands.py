@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 from ..product import DbtSpec, Location
 from ..reporting import TaskError
 from ..run import Run
-from ..shortcuts.asking import with_shortcuts
+from ..shortcuts.asking import with_plugin
+from ..shortcuts.slice_folder import NO_SLICE, SliceFolder, slice_folder
+from ..shortcuts.slice_warnings import without_slice_warnings
 from ..warehouses import DEFAULT_WAREHOUSE
 from ..warehouses.base import Session
 from .artifacts import keep_artifacts
@@ -62,6 +64,7 @@ class DbtCommands:
         self.run = run
         self.inputs = inputs
         self.lock = lock
+        self.may_slice = True
         self.database = session.database if session else ""
 
         settings = run.product["dbt"].copy()
@@ -85,18 +88,41 @@ class DbtCommands:
                 adapter = self.run.product["warehouse"] if ports else DEFAULT_WAREHOUSE
                 state = write_dbt_state(work / "state", selection, adapter, self.database, ports)
                 command = [*command, *state]
-            cache = None if self.secrets else parse_cache_folder()  # dbt keeps the variables that it reads
-            with (
-                self.turn(command),
-                with_shortcuts(self.settings, self.spec, self.run, work, cache) as settings,
-            ):
-                ended = call_dbt(self.run.root, settings, command, work, cache, self.log_line, self.lock)
+            with self.turn(command):
+                ended = self.call_on_slice(command, work) or self.call_on(None, command, work)
             ended = ended._replace(last_lines=self.secrets.scrub_message(ended.last_lines))
             if not (work / made).exists():
                 raise TaskError(
                     f"dbt stopped with exit code {ended.code}, and no results:\n{ended.explained()}"
                 )
             yield work, ended
+
+    def call_on_slice(self, command: list[str], work: Path) -> DbtExit | None:
+        """None if there is no slice, or dbt could not parse it. Then nothing has run."""
+        if not self.may_slice:
+            return None
+        with slice_folder(self.settings, self.spec, self.run) as sliced:
+            if sliced:
+                ended = self.call_on(sliced, command, work)
+                if not has_failed_to_parse(ended, work):
+                    self.run.detail(sliced.summary)
+                    return ended
+                self.run.log.info(f"{NO_SLICE}: it gave exit code {ended.code}")
+                (work / "partial_parse.msgpack").unlink(missing_ok=True)
+        self.may_slice = False
+        return None
+
+    def call_on(self, sliced: SliceFolder | None, command: list[str], work: Path) -> DbtExit:
+        root = self.run.root
+        keeps_parse = not self.secrets  # dbt keeps the variables that it reads
+        with with_plugin(self.settings, self.spec, self.run, work) as settings:
+            if not sliced:
+                cache = parse_cache_folder() if keeps_parse else None
+                return call_dbt(root, settings, command, work, cache, self.log_line, self.lock)
+            cache = sliced.parses if keeps_parse else None
+            on_line = without_slice_warnings(self.log_line)
+            hold = [*self.lock, sliced.lock]
+            return call_dbt(root, settings, command, work, cache, on_line, hold, sliced.project)
 
     def turn(self, command: Sequence[str]) -> AbstractContextManager[object]:
         """Under plain dbt with one thread, no two hooks run at once. So products take turns at theirs."""
@@ -134,6 +160,11 @@ class DbtCommands:
         return DbtBuild(
             ended, manifest, results, given, self.run.options.full_refresh, self.inputs, secrets=self.secrets
         )
+
+
+def has_failed_to_parse(ended: DbtExit, work: Path) -> bool:
+    """Unless a signal ends it, a dbt that has parsed leaves a manifest."""
+    return 0 < ended.code < 128 and not (work / "manifest.json").exists()
 
 
 def read_dbt_manifest(folder: Path) -> DbtManifest:

@@ -79,12 +79,16 @@ def call_dbt(
     cache: Path | None,
     on_line: Callable[[str], object],
     hold: Sequence[int] = (),
+    sliced: Path | None = None,
 ) -> DbtExit:
-    """Run a dbt command that writes its artifacts to `work`, with the parse cache kept in `cache`."""
+    """Run a dbt command that writes its artifacts to `work`, with the parse cache kept in `cache`.
+
+    dbt parses `sliced` in place of the project. It still runs in the project, where relative paths start.
+    """
     project = (root / settings["project_dir"]).resolve()
     if not (project / "dbt_project.yml").is_file():
         raise TaskError(f"there is no dbt project at {project}; deploy the repo with the generated file")
-    arguments = [find_dbt(root, settings["executable"]), *command, "--project-dir", str(project)]
+    arguments = [find_dbt(root, settings["executable"]), *command, "--project-dir", str(sliced or project)]
     arguments += ["--target-path", str(work), "--log-path", str(work), "--log-level-file", "none"]
     arguments += ["--no-use-colors", "--write-json"]
     arguments += profile_arguments(root, settings, work)
@@ -92,7 +96,7 @@ def call_dbt(
 
     environment = os.environ | settings["env"]
     environment = decided_environment(environment, read_dotenv(project), arguments)
-    with cached_parse(cache, project, settings, work):
+    with cached_parse(cache, sliced or project, settings, work):
         return stream_dbt(arguments, project, environment, on_line, hold)
 
 

@@ -8,11 +8,9 @@ from typing import NamedTuple
 class Request(NamedTuple):
     """Nodes are named by their ids."""
 
-    built: list[str]  # what the task builds, inlines or tests
-    watched: list[str]  # other nodes that the task looks up in the manifest
-    tests: list[str]  # those that it names, beyond the tests on `built`
+    tables: dict[str, str]  # each generic test that a proof may cover -> its table
+    refusal: str | None  # why none may
     plain_test_macros: list[str]  # the adapter's overrides that change no verdict
-    cache_file: str | None  # for the slice and its parse
     notes_file: str
 
     def note(self, message: str) -> None:

@@ -1,4 +1,4 @@
-"""Puts the shortcuts into the dbt that is running, if it is a version whose insides they were tested on."""
+"""Puts proofs into the dbt that is running, if it is a version whose insides they were tested on."""
 
 from __future__ import annotations
 
@@ -18,21 +18,19 @@ def install(request_file: Path) -> None:
     Path(request.notes_file).touch()
     if ".".join(__version__.split(".")[:2]) not in TESTED_VERSIONS:
         known = f"{TESTED_VERSIONS[0]} to {TESTED_VERSIONS[-1]}"
-        request.note(f"no shortcuts: they are for dbt {known}, and this is {__version__}")
+        request.note(f"no proofs: they are for dbt {known}, and this is {__version__}")
     elif sys.version_info < (3, 10):  # noqa: UP036 (dbt may have a Python of its own)
-        request.note("no shortcuts: they need dbt to run on Python 3.10 or later")
+        request.note("no proofs: they need dbt to run on Python 3.10 or later")
     else:
         try:
             install_all(request)
         except (ImportError, AttributeError) as error:
-            request.note(f"no shortcuts, or not all: this dbt is not as expected: {error}")
+            request.note(f"no proofs: this dbt is not as expected: {error}")
 
 
 def install_all(request: Request) -> None:
     from .overheads import drop_overheads
     from .proving import install_proofs
-    from .sliced_parse import install_slices
 
     drop_overheads()
-    install_slices(request)
     install_proofs(request)

@@ -33,7 +33,7 @@ def install_proofs(request: Request) -> None:
 
     def execute_with_proofs(task: Any) -> Any:
         try:
-            prover = Prover(task, Claims(task.config, task.manifest, request.plain_test_macros))
+            prover = Prover(task, Claims(task.config, task.manifest, request))
         except LongWay as reason:
             request.note(f"no proofs, so dbt runs each test by itself: {reason}")
             return execute_nodes(task)

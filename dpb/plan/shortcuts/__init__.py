@@ -1,0 +1,1 @@
+"""What each dbt task may leave out: the rest of the project, and tests that one query can stand in for."""
