@@ -80,6 +80,7 @@ class Trace(Struct, frozen=True, array_like=True, dict=True):
     tied: tuple[tuple[int, str], ...] = ()  # the parents' columns that are tied to a watched one, by number
     tested: tuple[tuple[int, str], ...] = ()  # those that any condition uses
     compares: bool = False  # whether it selects a comparison of a watched column with another
+    matches: tuple[tuple[int, str, Origin], ...] = ()  # each parent's column that it matches, and with what
 
     @cached_property
     def origins(self) -> Flow:

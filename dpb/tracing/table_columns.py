@@ -39,7 +39,8 @@ class Origin(NamedTuple):
 
 Flow = frozenset[Origin]
 NOTHING: Flow = frozenset()
-HASH = "a hash"  # as an origin's `how`
+HASH = "a hash"  # these two as an origin's `how`
+TIED = "a possible match"
 SAME_NAME = "*"  # as an origin's column: whichever one is asked for
 
 # DuckDB numbers a repeated `phone` with the first number that is free, which a `*` can hide.

@@ -34,6 +34,10 @@ class Link(NamedTuple):
         )
         return list(dict.fromkeys(name for names in found for name in names))
 
+    def columns_called(self, name: str) -> list[str]:
+        """The parent's columns that the reader knows by that name."""
+        return sorted({name if way is None else way[name] for way in self.ways if way is None or name in way})
+
 
 def is_foreign(node: Node) -> bool:
     """Whether it stands for a table of another dbt project, as dbt-loom's nodes do."""

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from dpb.plan.pii.second_names import columns_behind
 from dpb.plan.pii.spreading import OwnMarks, Pii
 from dpb.runtime.graphs import reachable
 from dpb.tracing.job import Purpose, Trace
@@ -83,7 +82,7 @@ def lifted_marks(tracer: Tracer, own: OwnMarks, unordered: Mapping[str, list[Lin
         same = [
             Place(link.parent, column)
             for link in unordered.get(place.table, ())
-            for column in columns_behind(link, place.column)
+            for column in link.columns_called(place.column)
         ]
         return [original for original in [*copies.originals(place), *same] if not has_own_mark(original)]
 

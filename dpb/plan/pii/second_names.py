@@ -18,10 +18,6 @@ def unordered_links(wiring: PlanWiring) -> dict[str, list[Link]]:
     }
 
 
-def columns_behind(link: Link, name: str) -> list[str]:
-    return [name if way is None else way[name] for way in link.ways if way is None or name in way]
-
-
 def share_own_marks(wiring: PlanWiring, own: dict[str, dict[str, Mark | None]]) -> None:
     """Where two names disagree, the column is PII, unless a table file says that it is not."""
     unordered = unordered_links(wiring)
@@ -30,7 +26,7 @@ def share_own_marks(wiring: PlanWiring, own: dict[str, dict[str, Mark | None]]) 
         """From each marked column to another name for it. Marks go down an edge by themselves."""
         for link in [*wiring.parents(source), *unordered.get(source, ())]:
             for name in own.get(source, ()):
-                for column in columns_behind(link, name):
+                for column in link.columns_called(name):
                     yield Place(source, name), Place(link.parent, column)
         for link in unordered.get(source, ()):
             for column in own.get(link.parent, ()):

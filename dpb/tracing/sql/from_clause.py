@@ -127,9 +127,11 @@ def source_of(node: exp.Expr, scope: Scope) -> Source:
     if isinstance(node, exp.Subquery | exp.Lateral):
         # DuckDB needs no `lateral` for a subquery to see the tables before it.
         relation = scope.read(node.this, scope.filtering())
-        return Source((), relation, made_by=scope.notes.selections(node.this))
+        rows = node.this.unnest()
+        call = rows if isinstance(rows, exp.Values) else None
+        return Source((), relation, made_by=scope.notes.selections(rows), call=call)
     if isinstance(node, exp.Values):
-        return Source((), rows_of_values(node, scope))
+        return Source((), rows_of_values(node, scope), call=node)
     raise Untraceable(f"it selects from {node.sql(scope.dialect)[:40]}")
 
 

@@ -9,13 +9,13 @@ from dpb.tracing.dialects import habits_of
 from dpb.tracing.job import Purpose
 from dpb.tracing.sql.expressions import flow_of, note_uses
 from dpb.tracing.sql.kinship import Kinship
+from dpb.tracing.sql.picks import extremes_in, first_picked, group_keys, tests_in
 from dpb.tracing.sql.places import holders, places_in
 from dpb.tracing.sql.scope import Place, Scope, Source
-from dpb.tracing.sql.ties import Bound, Sense, Tie, Ties, varies
-from dpb.tracing.table_columns import Certainty, Flow, computed, is_closed, joined, labelled, named
+from dpb.tracing.sql.ties import Bound, Sense, Term, Tie, Ties
+from dpb.tracing.table_columns import TIED, Certainty, Flow, computed, is_closed, joined, labelled, named
 
 JOIN = "a join"
-TIED = "a possible match"
 COPY_STEPS = 20  # what it costs to copy a node
 
 
@@ -39,17 +39,6 @@ def bare_name(column: exp.Column) -> str:
     return "" if column.table else folded(column.name)
 
 
-def tests_in(value: exp.Expr) -> Iterator[exp.Expr]:
-    """The conditions by which a selected value picks among columns: `max(day) filter (where d = 0)`."""
-    for node in value.walk(prune=lambda node: isinstance(node, exp.Query)):
-        if isinstance(node, exp.Filter):
-            yield node.expression
-        elif isinstance(node, exp.Case | exp.If):
-            results = (part for part in node.iter_expressions() if part.arg_key != "this")
-            if node.this and any(map(varies, results)):
-                yield node.this
-
-
 class Joins:
     """The ties of one `select`."""
 
@@ -60,6 +49,8 @@ class Joins:
         self.shared: list[list[Place]] = []  # by `using`
         self.kinship = Kinship(scope)
         self.tests: list[exp.Expr] = []  # all that picks rows or values
+        self.keys: list[exp.Expr] = []  # by which rows are grouped
+        self.extremes: list[Term] = []  # the values of which the least or the greatest is picked
         self.wants_doubts = scope.notes.purpose not in (Purpose.USES, Purpose.KIN)
 
     def on(self, condition: exp.Expr | None, verb: str, sense: Sense | None = None) -> None:
@@ -83,6 +74,14 @@ class Joins:
                     self.tests += with_aliases_spelled_out(test, self.aliases, self.scope)
         if (order := select.args.get("order")) and any(map(select.args.get, ("limit", "distinct"))):
             self.add_condition(order, Sense.EITHER)
+            self.extremes += first_picked(select, order)
+        self.keys += group_keys(select)
+        clauses = [*select.expressions, *filter(None, map(select.args.get, ("having", "qualify")))]
+        for clause in clauses:
+            for node in clause.walk(prune=lambda node: isinstance(node, exp.Query | exp.Column)):
+                if isinstance(node, exp.Window):
+                    self.keys += node.args.get("partition_by") or ()
+                self.extremes += extremes_in(node)
 
     def using(self, join: exp.Join, left: Sequence[Source], right: Sequence[Source]) -> None:
         names = [folded(column.name) for column in join.args.get("using") or ()]
@@ -111,12 +110,23 @@ class Joins:
         changed = before != [source.relation for source in self.scope.sources]
         for places, flow in self.flows():
             changed |= self.add(places, flow)
-        for tested in self.tested() if self.scope.notes.purpose == Purpose.FLOWS else ():
-            for others, flow in self.kinship.compared(tested):
-                for source, name in others:
-                    if not source.index.flow_of(name):  # or else it is masked or asked about already
-                        changed |= self.add_to((source, name), computed(doubted(flow)))
+        for others, flow in self.earlier_ties() if self.scope.notes.purpose == Purpose.FLOWS else ():
+            for source, name in others:
+                if not source.index.flow_of(name):  # or else it is masked or asked about already
+                    changed |= self.add_to((source, name), computed(doubted(flow)))
         return changed
+
+    def earlier_ties(self) -> Iterator[tuple[list[Place], Flow]]:
+        """Those that an earlier query has prepared, and that this one puts to use."""
+        for tested in self.tested():
+            yield from self.kinship.compared(tested)
+        for source, name in (place for key in self.keys for place in self.places_of(key)):
+            if flow := frozenset(origin for origin in source.index.flow_of(name) if origin.table):
+                yield self.kinship.grouped_with((source, name)), flow
+
+    def places_of(self, value: exp.Expr) -> Iterator[Place]:
+        for version in with_aliases_spelled_out(value, self.aliases, self.scope):
+            yield from places_in(version, self.scope)
 
     def tested(self) -> Iterable[Place]:
         """The columns that conditions use, in whatever way."""
@@ -150,6 +160,12 @@ class Joins:
         limits = [(bound, list(self.limits_of(bound))) for bound in self.found.bounds]
         seen = self.scope.notes.bounded  # the other half may be in an earlier query
         seen.update(limit for _, of_bound in limits for limit in of_bound)
+        if limits:  # the least `a` with `a >= b` is as near to `b` as can be
+            seen = seen | {
+                (" ".join(source.names), name, term.is_greater)
+                for term in self.extremes
+                for source, name in self.places_of(term.value)
+            }
         return [
             Tie([term.value for term in bound])
             for bound, of_bound in limits
@@ -174,6 +190,7 @@ class Joins:
         for place in places if flow else ():
             if self.add_to(place, flow):
                 changed = True
+                self.kinship.note_match(place, flow)
                 relatives, is_certain = self.kinship.relatives(place) if self.wants_doubts else ([], False)
                 for relative in relatives:
                     self.add_to(relative, flow if is_certain else doubted(flow))

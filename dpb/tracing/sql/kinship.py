@@ -7,7 +7,7 @@ from sqlglot import exp
 from dpb.runtime.pii.marks import folded
 from dpb.tracing.sql.places import holders, places_behind, places_in, with_aliased
 from dpb.tracing.sql.scope import Comparison, Descent, Notes, Place, Scope, Selection, Source
-from dpb.tracing.table_columns import HASH, Flow, named
+from dpb.tracing.table_columns import HASH, NOTHING, Flow, named
 
 
 class Kinship:
@@ -29,6 +29,18 @@ class Kinship:
             return [], False  # two hashes of PII and an id are equal, and the id is still an id
         self.notes.tied.update(of_parents(roots))
         return self.made_from(roots, first_roots(roots), source), is_certain
+
+    def grouped_with(self, place: Place) -> list[Place]:
+        """To group a union by a column is to join its branches on it."""
+        descent = descent_of(place, self.notes)
+        others = [(source, name) for source, name in descent.roots if not source.index.flow_of(name)]
+        return self.made_from(others, first_roots(others), place[0]) if descent.is_union and others else []
+
+    def note_match(self, place: Place, flow: Flow) -> None:
+        """The model may read the same rows again, as in `where id in (select id ... on guest = email)`."""
+        roots = descent_of(place, self.notes).roots
+        for root in of_parents(roots) if len({name for _, name in roots}) == 1 else ():
+            self.notes.matches[root] = self.notes.matches.get(root, NOTHING) | flow
 
     def compared(self, place: Place) -> Iterator[tuple[list[Place], Flow]]:
         """After `select day, day - born as d`, a condition on `d` ties `day` to `born`."""
@@ -86,6 +98,7 @@ def descent_of(place: Place, notes: Notes) -> Descent:
         return notes.descents[key]
     roots: set[Place] = set()
     found: list[Comparison] = []
+    is_union = len(source.made_by) > 1
     for branch in source.made_by:
         items = items_called(name, branch, source)
         read = [place for item in items for place in places_behind(item, branch.scope)]
@@ -93,12 +106,13 @@ def descent_of(place: Place, notes: Notes) -> Descent:
             descent = descent_of(earlier, notes)
             roots |= descent.roots
             found += descent.comparisons
+            is_union |= descent.is_union
         for item in items:
             for others, flow in comparisons_in(item, branch.scope):
                 behind = frozenset(root for other in others for root in descent_of(other, notes).roots)
                 found.append(Comparison(behind, flow))
     notes.budget.spend(1 + (len(roots) + len(found)) // 4)
-    notes.descents[key] = Descent(frozenset(roots), tuple(dict.fromkeys(found)))
+    notes.descents[key] = Descent(frozenset(roots), tuple(dict.fromkeys(found)), is_union)
     return notes.descents[key]
 
 

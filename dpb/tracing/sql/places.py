@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from dpb.runtime.pii.marks import folded
 from dpb.tracing.sql.expressions import leaves, parts_of
-from dpb.tracing.sql.scope import Place, Scope, Source
+from dpb.tracing.sql.scope import WHOLE, Place, Scope, Source
 
 
 def places_in(value: exp.Expr, scope: Scope) -> Iterator[Place]:
@@ -34,6 +34,7 @@ def holders_in_sight(scope: Scope, name: str) -> Iterator[Place]:
         yield from holders(level.sources, name)
         if any(name in source.index.columns for source in level.sources):
             return
+        yield from ((source, WHOLE) for source in level.sources if name in source.names and not source.call)
 
 
 def with_aliased(item: exp.Expr, scope: Scope) -> list[exp.Expr]:

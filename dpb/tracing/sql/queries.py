@@ -11,10 +11,12 @@ from dpb.tracing.job import Purpose
 from dpb.tracing.sql.duplicate_names import as_table
 from dpb.tracing.sql.from_clause import is_bracketed_join, read_from_clause, rows_of_values
 from dpb.tracing.sql.grouping import note_grouping, note_ordering
-from dpb.tracing.sql.joins import TIED
+from dpb.tracing.sql.joins import doubted, new_to
+from dpb.tracing.sql.places import places_in
 from dpb.tracing.sql.projections import projected, selection_of
 from dpb.tracing.sql.scope import Notes, Scope, Source
 from dpb.tracing.table_columns import (
+    TIED,
     Certainty,
     Column,
     Gap,
@@ -24,6 +26,7 @@ from dpb.tracing.table_columns import (
     everything,
     gaps,
     identified,
+    joined,
     labelled,
     named,
 )
@@ -98,6 +101,8 @@ class Reader:
             only_filters = isinstance(operation, exp.Except) and not operation.args.get("by_name")
             if only_filters:
                 relation = self.with_twice_excepted(relation, operation.expression, outer)
+            if not isinstance(operation, exp.Union) and outer.filtered:
+                self.tie_outer_columns(operation, outer)
             if only_filters and self.notes.purpose != Purpose.USES:
                 continue
             right = self.read(operation.expression, outer)
@@ -114,6 +119,16 @@ class Reader:
                 relation = by_position(relation, placed(right) if has_star else right)
         note_ordering(last, relation, outer)
         return relation
+
+    def tie_outer_columns(self, operation: exp.SetOperation, outer: Scope) -> None:
+        """As `exists (select v.guest intersect select email from people)` does."""
+        sides = [operation.this, operation.expression]
+        flow = joined(everything(self.read(side, outer)) for side in sides)
+        flow = computed(doubted(frozenset(origin for origin in flow if origin.table)))
+        for branch in (branch for side in sides for branch in self.notes.selections(side)):
+            for source, name in (place for item in branch.items for place in places_in(item, branch.scope)):
+                if source in outer.filtered:
+                    source.add(name, new_to(source.index.flow_of(name), flow))
 
     def with_twice_excepted(self, relation: Relation, excepted: exp.Expr, outer: Scope) -> Relation:
         """`a except (a except b)` keeps the rows that are in `b`."""

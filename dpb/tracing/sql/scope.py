@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from dpb.tracing.budget import Budget
-from dpb.tracing.combining import shuffled
+from dpb.tracing.combining import shuffled, with_more
 from dpb.tracing.job import Making, Purpose, Use
 from dpb.tracing.placeholders import LOCAL, OTHER_COLUMNS, UNKNOWN
 from dpb.tracing.sql.ties import Sense
@@ -31,6 +31,7 @@ from dpb.tracing.table_columns import (
 )
 
 WHOLE_ROW = "a whole row"
+WHOLE = "*"  # as the column of a place: all of them
 MAX_STEPS = 1_000_000
 
 # Words that sqlglot may take for columns.
@@ -59,7 +60,7 @@ class Source:
     renames: tuple[str, ...] = ()  # as in `t (a, b)`
     parent: int | None = None  # its number, if it is one of the model's
     makings: Mapping[str, Making] = field(default_factory=dict)  # of a parent
-    call: exp.Expr | None = None  # of a table function
+    call: exp.Expr | None = None  # of a table function, or of `values`
 
     @cached_property
     def index(self) -> Index:
@@ -67,15 +68,20 @@ class Source:
 
     def add(self, name: str, flow: Flow) -> bool:
         """Adds to what flows into a column. Returns whether that changed anything."""
+        if name == WHOLE:
+            return self.become(tuple(with_more(slot, flow) for slot in self.relation))
         if flow <= (own := self.index.flow_of(name)):
             return False
         flows = {name: own | flow}
         if name not in self.index.columns and "" in self.index.columns:  # the warehouse may call it so
             flows[""] = self.index.columns[""] | flow
+        return self.become(with_flows(self.relation, flows))  # the same, if the table has no such column
+
+    def become(self, relation: Relation) -> bool:
         before = self.relation
-        self.relation = with_flows(before, flows)
-        del self.index
-        return self.relation != before  # it is the same if the table has no such column
+        self.relation = relation
+        vars(self).pop("index", None)
+        return relation != before
 
 
 Place = tuple[Source, str]
@@ -93,6 +99,7 @@ class Descent(NamedTuple):
 
     roots: frozenset[Place]
     comparisons: tuple[Comparison, ...]
+    is_union: bool = False  # whether its rows come from several queries
 
 
 @dataclass
@@ -107,9 +114,10 @@ class Notes:
     selects: dict[int, Selection] = field(default_factory=dict)  # by the id of the node
     bounded: set[tuple[str, str, bool]] = field(default_factory=set)  # columns, and from which side
     descents: dict[tuple["Scope", tuple[str, ...], str], Descent] = field(default_factory=dict)
-    tied: set[tuple[int, str]] = field(default_factory=set)  # these three as in `Trace`
+    tied: set[tuple[int, str]] = field(default_factory=set)  # these four as in `Trace`
     tested: set[tuple[int, str]] = field(default_factory=set)
     compares: bool = False
+    matches: dict[tuple[int, str], Flow] = field(default_factory=dict)
     budget: Budget = field(default_factory=lambda: Budget(MAX_STEPS, "its SQL takes too long to follow"))
 
     def selections(self, query: exp.Expr) -> tuple[Selection, ...]:

@@ -124,3 +124,47 @@ def test_a_join_on_a_column_of_a_model_that_cannot_be_traced_needs_a_review(shop
     assert "since it matches PII with staged.k, which cannot be traced;" in error
     shop.write({"dataproducts/shop/tables/out.yaml": "pii_reviewed: [name, born]"})
     assert shop.pii("out") == set()
+
+
+MATCHED = f"select v.id from {V} v join {P} p on v.guest = p.name"
+MIXED = f"(select guest as k, guest as g, 0 as s from {V} union all select name, null, 1 from {P}) u"
+AFTER = f"from {V} v join {P} p on v.guest >= p.name"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"select v.guest as a from {V} v, {P} p, lateral (values (v.guest)) u (x) where x ilike p.name",
+        f"select v.guest as a from {V} v, {P} p, (values (v.guest)) u (x) where x ilike p.name",
+        f"select v.guest as a from (select guest from {V}) v join (select name from {P}) p on v = p",
+        f"select v.guest as a from {V} v join {P} p on row(v.*) = row(p.*)",
+        f"select guest as a from {V} v where exists (select v.guest intersect select name from {P})",
+        f"select guest as a from {V} v where not exists (select v.guest except select name from {P})",
+        f"select guest as a from {V} where id in ({MATCHED})",
+        f"with m as ({MATCHED.replace('=', 'ilike')}) select guest as a from m join {V} v using (id)",
+        f"select guest as a from @matched m join {V} v using (id)",
+        f"select max(g) as a from {MIXED} group by k having max(s) = 1",
+        f"select g as a from {MIXED} qualify max(s) over (partition by k) = 1",
+        f"select min(v.guest) as a {AFTER} group by p.id",
+        f"select v.guest as a {AFTER} qualify row_number() over (partition by p.id order by v.guest) = 1",
+        f"select distinct on (p.id) v.guest as a {AFTER} order by p.id, a",
+        f"select (select guest from {V} where guest <= p.name order by guest desc limit 1) as a from {P} p",
+    ],
+)
+def test_a_match_with_no_plain_comparison_is_undecided(shop, sql):
+    [error] = shop.model("matched", MATCHED).model("out", sql).errors()
+    assert "reaches shop_v1.out.a;" in error
+    assert shop.follow_the_advice(error).pii("out") == {"a"}
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"select max(v.guest) as a {AFTER} group by p.id",
+        f"select host as a from {V} where id in ({MATCHED})",
+        f"select guest as a from {V}",
+        f"select max(g) as a from {MIXED} group by s",
+    ],
+)
+def test_their_harmless_neighbours_are_clear(shop, sql):
+    assert shop.model("matched", MATCHED).model("out", sql).pii("out") == set()
