@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from dpb.tracing.table_columns import (
     NOTHING,
-    TIED,
     Certainty,
     Column,
     Flow,
@@ -92,17 +91,6 @@ def with_more(slot: Slot, flow: Flow) -> Slot:
     if isinstance(slot, Column):
         return Column(slot.name, slot.flow | flow)
     return replace(slot, maybe={name: own | flow for name, own in slot.maybe.items()}, rest=slot.rest | flow)
-
-
-def with_matches(relation: Relation, matches: Mapping[str, Flow]) -> Relation:
-    """With a doubt on each of these columns, which another query has matched with watched ones."""
-    index = Index(relation)
-    doubts = {
-        name: labelled(flow, TIED, Certainty.UNDECIDED)
-        for name, flow in matches.items()
-        if not index.flow_of(name)
-    }
-    return with_flows(relation, doubts) if doubts else relation
 
 
 def placed(relation: Relation) -> Relation:

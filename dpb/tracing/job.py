@@ -79,6 +79,7 @@ class Trace(Struct, frozen=True, array_like=True, dict=True):
     variables: Mapping[str, bool | None] = {}  # those that were read -> their default, if it is a boolean
     tied: tuple[tuple[int, str], ...] = ()  # the parents' columns that are tied to a watched one, by number
     tested: tuple[tuple[int, str], ...] = ()  # those that any condition uses
+    linked: tuple[tuple[int, str], ...] = ()  # those that conditions use in two reads of the parent
     compares: bool = False  # whether it selects a comparison of a watched column with another
     matches: tuple[tuple[int, str, Origin], ...] = ()  # each parent's column that it matches, and with what
 

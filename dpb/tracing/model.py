@@ -4,7 +4,6 @@ import gc
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
-from msgspec.structs import replace
 from sqlglot import exp
 from sqlglot.dialects import Dialect
 
@@ -12,7 +11,7 @@ from dpb.dbt.manifest import Macro
 from dpb.dbt.node import Node
 from dpb.runtime.dbt.drift import code_checksum
 from dpb.runtime.pii.marks import folded
-from dpb.tracing.combining import by_name, either, with_matches
+from dpb.tracing.combining import by_name, either
 from dpb.tracing.jinja.rendering import Renderer, Rendering
 from dpb.tracing.job import Job, Purpose, Trace, Write
 from dpb.tracing.names import Code, MacroCalls, possible_tables
@@ -75,6 +74,7 @@ class ModelTracer:
                 variables=read,
                 tied=tuple(sorted(notes.tied)),
                 tested=tuple(sorted(notes.tested)),
+                linked=tuple(sorted(column for column, reads in notes.tested.items() if len(reads) > 1)),
                 compares=notes.compares,
                 matches=tuple(
                     sorted((*column, origin) for column, flow in notes.matches.items() for origin in flow)
@@ -147,24 +147,6 @@ class ModelTracer:
         raise Untraceable("what it reads from its own table does not settle")
 
     def table(self, job: Job, query: exp.Expr, this: Relation, notes: Notes) -> Relation:
-        relation = self.read(job, query, this, notes)
-        names = [folded(table.name) for table in query.find_all(exp.Table)] if notes.matches else []
-        if job.purpose != Purpose.FLOWS or len(set(names)) == len(names):
-            return relation
-        # Another read of a table may return the very rows that one read has matched.
-        parents = [
-            replace(
-                parent,
-                relation=with_matches(
-                    parent.relation,
-                    {name: flow for (of, name), flow in notes.matches.items() if of == number},
-                ),
-            )
-            for number, parent in enumerate(job.parents)
-        ]
-        return self.read(replace(job, parents=tuple(parents)), query, this, notes)
-
-    def read(self, job: Job, query: exp.Expr, this: Relation, notes: Notes) -> Relation:
         tables = {THIS: Source((THIS, folded(job.node.alias or job.node.name)), this)}
         for number, parent in enumerate(job.parents):
             name = parent_name(number)

@@ -4,26 +4,23 @@ from collections.abc import Callable, Collection, Mapping
 from copy import copy
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
 from dpb.dbt.node import Node
 from dpb.runtime.pii.marks import folded
 from dpb.spec.project import Project
-from dpb.tracing.combining import by_name, either, shuffled, with_matches, with_one_gap
+from dpb.tracing.combining import by_name, either, shuffled, with_one_gap
 from dpb.tracing.hooks import Hooks
 from dpb.tracing.job import Job, Purpose, Trace
 from dpb.tracing.job_runner import JobRunner, parent_of, words_of
 from dpb.tracing.makings import Makings
+from dpb.tracing.matches import Matches
 from dpb.tracing.table_columns import (
-    NOTHING,
-    Certainty,
     Column,
-    Flow,
     Gap,
     Index,
-    Origin,
     Relation,
     identified,
     watched,
@@ -40,22 +37,6 @@ def watch_nothing(table: str) -> Collection[str]:
 
 def watch_all(table: str) -> None:
     return None
-
-
-class Match(NamedTuple):
-    """A column that a model has found equal to a watched one."""
-
-    table: str
-    column: str
-    origin: Origin
-
-
-def matched_in(link: Link, matches: Collection[Match]) -> dict[str, Flow]:
-    flows: dict[str, Flow] = {}
-    for table, column, origin in matches:
-        for name in link.names_of(column) if table == link.parent else ():
-            flows[name] = flows.get(name, NOTHING) | {origin}
-    return flows
 
 
 def any_of(traces: list[Trace]) -> Trace:
@@ -83,7 +64,7 @@ class Tracer:
         self.purpose = Purpose.FLOWS
         self.shapes: dict[str, Relation] = {}
         self.comparing: set[str] = set()  # the tables that may have a comparison of a watched column
-        self.matched: dict[str, frozenset[Match]] = {}  # by each model and its ancestors
+        self.matches = Matches()
         self.consulted: set[str] = set()  # the models whose SQL said what a condition further down ties
         self.macros: dict[str, set[str]] = {}  # those that each traced node used
 
@@ -94,7 +75,7 @@ class Tracer:
         tracer.wiring = wiring or self.wiring
         tracer.shapes = {}
         tracer.comparing = set()
-        tracer.matched = {}
+        tracer.matches = Matches()
         return tracer
 
     def save(self) -> None:
@@ -120,23 +101,8 @@ class Tracer:
         if trace.compares or not self.comparing.isdisjoint(self.wiring.parent_keys(key)):
             self.comparing.add(key)
         if self.purpose == Purpose.FLOWS and watch(key) is not None:
-            self.note_matches(key, trace)
+            self.matches.note(key, self.wiring.parents(key), trace)
         return trace
-
-    def note_matches(self, key: str, trace: Trace) -> None:
-        """A child may join this model to one of its parents, and so get the values that it has matched."""
-        links = self.wiring.parents(key)
-        own = {
-            Match(links[number].parent, column, origin)
-            for number, name, origin in trace.matches
-            if origin.certainty == Certainty.CARRIED
-            for column in links[number].columns_called(name)
-        }
-        if matches := self.matched_above(links).union(own):
-            self.matched[key] = matches
-
-    def matched_above(self, links: list[Link]) -> frozenset[Match]:
-        return frozenset(match for link in links for match in self.matched.get(link.parent, ()))
 
     def trace_aside(self, key: str, watch: Watch) -> Trace:
         """Traces a node. One with no code, such as a Python table, is taken to pass columns on by name."""
@@ -166,10 +132,17 @@ class Tracer:
         return trace
 
     def run(self, job: Job, links: list[Link], watch: Watch) -> Trace:
-        """Traces again if a condition on a parent's column tells of others, by how that column was made."""
         trace = self.runner.run(job)
         if self.purpose != Purpose.FLOWS or watch(job.node.unique_id) is None:
             return trace
+        job, trace = self.with_makings(job, trace, links, watch)
+        again = self.matches.in_rows_read_again(job, links, trace)
+        if again is job or trace.failure:
+            return trace
+        return replace(self.runner.run(again), matches=trace.matches)
+
+    def with_makings(self, job: Job, trace: Trace, links: list[Link], watch: Watch) -> tuple[Job, Trace]:
+        """Traces again if a condition on a parent's column tells of others, by how that column was made."""
         asked: set[tuple[int, str]] = set()
         unknown: list[str] = []
         while True:
@@ -177,7 +150,7 @@ class Tracer:
                 (number, name) for number, name in trace.tested if links[number].parent in self.comparing
             }
             if not (new := {*trace.tied, *tested} - asked):
-                return replace(trace, failure=trace.failure or min(unknown)) if unknown else trace
+                return job, replace(trace, failure=trace.failure or min(unknown)) if unknown else trace
             asked |= new
             parents = list(job.parents)
             for number in {number for number, _ in new}:
@@ -249,13 +222,8 @@ class Tracer:
         self, node: Node, links: list[Link], watch: Watch, passed: Mapping[str, Any] | None = None
     ) -> Job:
         key = node.unique_id
-        matches = self.matched_above(links)
         parents = [
-            parent_of(
-                self.manifest.nodes[link.parent],
-                with_matches(self.seen_through(link, watch), matched_in(link, matches)),
-                link.view_names,
-            )
+            parent_of(self.manifest.nodes[link.parent], self.seen_through(link, watch), link.view_names)
             for link in links
         ]
         return Job(

@@ -135,6 +135,13 @@ class Joins:
             for node in test.walk(prune=lambda node: isinstance(node, exp.Query | exp.Column)):
                 if isinstance(node, exp.Column | exp.Identifier):
                     places += places_in(node, self.scope)
+        for query, _ in self.found.subqueries:  # as `id` in `in (select id ...)`
+            for branch in self.scope.notes.selections(query):
+                places += (place for item in branch.items for place in places_in(item, branch.scope))
+                if branch.select.is_star and not isinstance(query.parent, exp.Exists):
+                    places += (
+                        (source, name) for source in branch.scope.sources for name in source.index.columns
+                    )
         return dict.fromkeys(places)
 
     def flows(self) -> Iterable[tuple[Iterable[Place], Flow]]:

@@ -45,7 +45,8 @@ class Kinship:
     def compared(self, place: Place) -> Iterator[tuple[list[Place], Flow]]:
         """After `select day, day - born as d`, a condition on `d` ties `day` to `born`."""
         descent = descent_of(place, self.notes)
-        self.notes.tested.update(of_parents(descent.roots))
+        for column in of_parents(descent.roots):
+            self.notes.tested.setdefault(column, set()).add(place[0])
         for others, flow in descent.comparisons:
             self.notes.tied.update(of_parents(others))
             yield self.made_from(others, first_roots(others), place[0]), flow

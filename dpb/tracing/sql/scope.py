@@ -115,7 +115,7 @@ class Notes:
     bounded: set[tuple[str, str, bool]] = field(default_factory=set)  # columns, and from which side
     descents: dict[tuple["Scope", tuple[str, ...], str], Descent] = field(default_factory=dict)
     tied: set[tuple[int, str]] = field(default_factory=set)  # these four as in `Trace`
-    tested: set[tuple[int, str]] = field(default_factory=set)
+    tested: dict[tuple[int, str], set[Source]] = field(default_factory=dict)  # with the reads
     compares: bool = False
     matches: dict[tuple[int, str], Flow] = field(default_factory=dict)
     budget: Budget = field(default_factory=lambda: Budget(MAX_STEPS, "its SQL takes too long to follow"))

@@ -142,6 +142,10 @@ AFTER = f"from {V} v join {P} p on v.guest >= p.name"
         f"select guest as a from {V} v where not exists (select v.guest except select name from {P})",
         f"select guest as a from {V} where id in ({MATCHED})",
         f"with m as ({MATCHED.replace('=', 'ilike')}) select guest as a from m join {V} v using (id)",
+        f"with m as ({MATCHED}) select guest as a from {V} where id in (select * from m)",
+        f"with w as (select * from {V}) select guest as a from w where id in ({MATCHED.replace(V, 'w')})",
+        f"select guest as a from {V} w where exists ({MATCHED} where v.id = w.id)",
+        f"select guest as a from {V} where id in (select id from @matched)",
         f"select guest as a from @matched m join {V} v using (id)",
         f"select max(g) as a from {MIXED} group by k having max(s) = 1",
         f"select g as a from {MIXED} qualify max(s) over (partition by k) = 1",
@@ -163,6 +167,7 @@ def test_a_match_with_no_plain_comparison_is_undecided(shop, sql):
         f"select max(v.guest) as a {AFTER} group by p.id",
         f"select host as a from {V} where id in ({MATCHED})",
         f"select guest as a from {V}",
+        f"select w.guest as a from {P} p join {V} v on v.guest = p.born join {V} w on w.guest = p.city",
         f"select max(g) as a from {MIXED} group by s",
     ],
 )
