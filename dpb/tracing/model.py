@@ -74,7 +74,11 @@ class ModelTracer:
                 variables=read,
                 tied=tuple(sorted(notes.tied)),
                 tested=tuple(sorted(notes.tested)),
+                linked=tuple(sorted(column for column, reads in notes.tested.items() if len(reads) > 1)),
                 compares=notes.compares,
+                matches=tuple(
+                    sorted((*column, origin) for column, flow in notes.matches.items() for origin in flow)
+                ),
             )
         texts = [Code(rendering.sql) for rendering in renderings] or self.unrendered(code, job)
         return Trace((Gap(key),), failure, used, tuple(sorted(possible_tables(texts))), variables=read)

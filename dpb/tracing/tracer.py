@@ -16,7 +16,16 @@ from dpb.tracing.hooks import Hooks
 from dpb.tracing.job import Job, Purpose, Trace
 from dpb.tracing.job_runner import JobRunner, parent_of, words_of
 from dpb.tracing.makings import Makings
-from dpb.tracing.table_columns import Column, Gap, Index, Relation, identified, watched, without_wildcards
+from dpb.tracing.matches import Matches
+from dpb.tracing.table_columns import (
+    Column,
+    Gap,
+    Index,
+    Relation,
+    identified,
+    watched,
+    without_wildcards,
+)
 from dpb.tracing.wiring import Link, Wiring, is_foreign
 
 Watch = Callable[[str], Collection[str] | None]  # for a table, the columns to follow; None is all
@@ -42,6 +51,7 @@ def any_of(traces: list[Trace]) -> Trace:
         tuple(sorted({use for trace in traces for use in trace.uses})),
         variables={name: default for trace in traces for name, default in trace.variables.items()},
         compares=any(trace.compares for trace in traces),
+        matches=tuple(match for trace in traces for match in trace.matches),
     )
 
 
@@ -54,6 +64,7 @@ class Tracer:
         self.purpose = Purpose.FLOWS
         self.shapes: dict[str, Relation] = {}
         self.comparing: set[str] = set()  # the tables that may have a comparison of a watched column
+        self.matches = Matches()
         self.consulted: set[str] = set()  # the models whose SQL said what a condition further down ties
         self.macros: dict[str, set[str]] = {}  # those that each traced node used
 
@@ -64,6 +75,7 @@ class Tracer:
         tracer.wiring = wiring or self.wiring
         tracer.shapes = {}
         tracer.comparing = set()
+        tracer.matches = Matches()
         return tracer
 
     def save(self) -> None:
@@ -88,6 +100,8 @@ class Tracer:
         self.shapes[key] = watched(shape, key, ())
         if trace.compares or not self.comparing.isdisjoint(self.wiring.parent_keys(key)):
             self.comparing.add(key)
+        if self.purpose == Purpose.FLOWS and watch(key) is not None:
+            self.matches.note(key, self.wiring.parents(key), trace)
         return trace
 
     def trace_aside(self, key: str, watch: Watch) -> Trace:
@@ -118,10 +132,17 @@ class Tracer:
         return trace
 
     def run(self, job: Job, links: list[Link], watch: Watch) -> Trace:
-        """Traces again if a condition on a parent's column tells of others, by how that column was made."""
         trace = self.runner.run(job)
         if self.purpose != Purpose.FLOWS or watch(job.node.unique_id) is None:
             return trace
+        job, trace = self.with_makings(job, trace, links, watch)
+        again = self.matches.in_rows_read_again(job, links, trace)
+        if again is job or trace.failure:
+            return trace
+        return replace(self.runner.run(again), matches=trace.matches)
+
+    def with_makings(self, job: Job, trace: Trace, links: list[Link], watch: Watch) -> tuple[Job, Trace]:
+        """Traces again if a condition on a parent's column tells of others, by how that column was made."""
         asked: set[tuple[int, str]] = set()
         unknown: list[str] = []
         while True:
@@ -129,7 +150,7 @@ class Tracer:
                 (number, name) for number, name in trace.tested if links[number].parent in self.comparing
             }
             if not (new := {*trace.tied, *tested} - asked):
-                return replace(trace, failure=trace.failure or min(unknown)) if unknown else trace
+                return job, replace(trace, failure=trace.failure or min(unknown)) if unknown else trace
             asked |= new
             parents = list(job.parents)
             for number in {number for number, _ in new}:
