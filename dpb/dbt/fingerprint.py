@@ -3,15 +3,14 @@
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dpb.dbt.project import DbtProject
 from dpb.runtime.dbt.dotenv import find_dotenv
 from dpb.runtime.dbt.surroundings import (
-    DBT_SETTINGS_FILES,
+    PASSING_VARIABLE,
     dbt_installation,
-    environment_read,
     read_if_parsed,
 )
 from dpb.runtime.digests import digest_of, files_below
@@ -20,6 +19,11 @@ from dpb.spec.settings import DbtSettings
 JINJA = re.compile(rb"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 # A block that makes a value of the text inside it.
 TEXT_AS_VALUE = re.compile(rb"\bend(set|filter|call|raw|macro|snapshot)\b")
+DBT_SETTINGS_FILES = (
+    *(f"{name}.yml" for name in ("dbt_project", "packages", "dependencies", "package-lock", "vars")),
+    *("selectors.yml", "catalogs.yml", ".dbtignore", ".env"),
+)
+ENV_VAR_CALL = re.compile(rb"""\benv_var\s*\(\s*(?:\\?["']+(\w+)\\?["']+\s*[,)])?""")
 
 
 class Fingerprint(NamedTuple):
@@ -63,3 +67,14 @@ def project_files(dbt: DbtProject) -> Iterator[str]:
     yield from files_below(
         folders, {str(dbt.target_path), str(dbt.packages_path), str(dbt.folder), *map(str, ours)}
     )
+
+
+def environment_read(contents: Iterable[bytes]) -> dict[str, str]:
+    """The variables that dbt reads, given the text of its files. A name that is computed could be any."""
+    found = (ENV_VAR_CALL.findall(content) for content in contents if b"env_var" in content)
+    names = {os.fsdecode(name) for some in found for name in some}
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if name in names or name.startswith("DBT_") or ("" in names and not PASSING_VARIABLE.fullmatch(name))
+    }

@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dpb.dbt.node import Node
-from dpb.dbt.side_statements import SideStatements
 from dpb.errors import Position
 from dpb.plan.graph import Graph, quoted
 from dpb.plan.model import DbtStage, Plan, ProductPlan, View
 from dpb.plan.noticed_views import NoticedViews
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.plan.publishable import why_unpublishable
+from dpb.tracing.hook_reader import HookReader
 
 CHECKS_THAT_IT_EXISTS = re.compile(
     r"load_(cached_)?relation|get_relation|selected_resources|\bif\s+exists\b|to_regclass", re.IGNORECASE
@@ -43,7 +43,7 @@ class Cuts:
         wiring = PlanWiring(graph, plan.products)
         published = wiring.holding if published is None else published
         self.noticed = NoticedViews(plan.project, wiring, cache, published)
-        self.side_statements = SideStatements(graph.manifest)
+        self.hooks = HookReader(graph.manifest, self.noticed.tracer.runner.adapter)
         self.has_views = plan.project.settings.warehouse != "other"
 
     def bad_ones(self) -> Iterator[BadCut]:
@@ -63,7 +63,7 @@ class Cuts:
             if not views:
                 continue
             node = self.graph.nodes[key]
-            changed = self.side_statements.changed_tables(node)
+            changed = self.hooks.changed_parents(node)
             for parent, view in views.items():
                 products = (product.name, view.table.product)
                 if has_foreign_key(node, self.graph.nodes[parent]):
@@ -95,7 +95,7 @@ class Cuts:
             if not (ports := stage.ports.keys() & node.parents):
                 continue
             for found in self.noticed.by(node, ports, renamed, stage.nodes):
-                if found.parent in self.side_statements.changed_tables(node):  # which has its own error
+                if found.parent in self.hooks.changed_parents(node):  # which has its own error
                     continue
                 view = stage.ports[found.parent]
                 yield BadCut(
@@ -174,7 +174,7 @@ class Cuts:
     def hooks_with_refs(self) -> list[tuple[Node, set[str]]]:
         """Each with the tables that it changes."""
         hooks = [node for node in self.graph.nodes.values() if node.is_project_hook and node.parents]
-        return [(hook, self.side_statements.changed_tables(hook)) for hook in hooks]
+        return [(hook, self.hooks.changed_parents(hook)) for hook in hooks]
 
     @cached_property
     def owners(self) -> dict[str, str]:

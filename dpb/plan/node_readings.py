@@ -71,7 +71,7 @@ class NodeReader:
 
     def memo_key(self, node: Node) -> list[object]:
         files = [self.file_digest(self.yaml.path(*file)) for file in self.yaml.paths_of(node)]
-        parents = [self.manifest.nodes[key] for key in self.purity.parents(node)]
+        parents = [self.manifest.nodes[key] for key in self.purity.parents(node).values()]
         names = [(parent.alias, parent.identifier, parent.latest_version) for parent in parents]
         return [self.surroundings, self.manifest.details_of(node.unique_id).raw, files, names]
 
@@ -83,9 +83,12 @@ class NodeReader:
         account = self.accounts.of(node.unique_id, given)
         written = self.yaml.of(node)
         variables = self.variables(node, given)
-        macros = account.macros | account.dbt_macros | account.naming_macros
-        texts = [account.code, *strings_in(written), *macros.values(), *account.project.values()]
-        names = set(account.variables).union(*map(vars_in, texts))
+        by_dbt = {
+            key: code for key, code in account.dbt_macros.items() if key.split(".")[1] not in self.recorders
+        }
+        macros = account.macros | by_dbt | account.naming_macros
+        texts = [*account.templates, *strings_in(written), *macros.values(), *account.project.values()]
+        names = set[str]().union(*map(vars_in, texts))
         values = {
             name: variables.get(name) for name in reachable(names, lambda name: vars_of(variables.get(name)))
         }
@@ -106,7 +109,10 @@ class NodeReader:
                 touched=sorted(effects.tables), access=sorted({*effects.access, *grants})
             )
         if is_cached:
-            reading = reading._replace(purity=self.purity.purity(node, account, written, variables, read))
+            purity = self.purity.purity(node, account, written, variables, read)
+            if env and "impurity" not in purity:
+                purity["env"] = reading.env
+            reading = reading._replace(purity=purity)
         return reading
 
     def included_texts(self, node: Node, texts: list[str]) -> Iterator[object]:

@@ -2,24 +2,25 @@
 
 import re
 from collections.abc import Iterable
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 
 from dpb.dbt.manifest import Manifest
 from dpb.dbt.node import Node
-from dpb.dbt.side_statements import STRING_OR_COMMENT, SideStatements, Sketch
-from dpb.tracing.names import MacroCalls
+from dpb.tracing.hook_effects import statements_in
+from dpb.tracing.hook_reader import RUNS_SQL, AnyVars, HookReader
+from dpb.tracing.placeholders import THIS
 from dpb.tracing.writes import scripts_of
 
-THIS = "\0this\0"
 # The statements that are known to change nothing but the node's own table, or its session.
 KEEPS_TO_ITSELF = re.compile(
     rf"""( analyze | vacuum (\ \w+)* | cluster | update | delete\ from | insert\ into | truncate (\ table)?
-    | alter\ (table|view) | comment\ on\ \w+ | create\ (unique\ )? index\ [^\0]* on
-    | (grant|revoke)\ [^\0]* \ on (\ table)? ) \ {THIS} (?!.*\b(references|inherit|attach)\b) .*
+    | alter\ (table|view) | comment\ on\ \w+ | create\ (unique\ )? index ((?!\ on\ ).)* \ on
+    | (grant|revoke) ((?!\ on\ ).)* \ on (\ table)? ) \ {THIS}
+    (?!.*\b(references|inherit|attach)\b) .*
     | set\ .* | begin | commit | """,
     re.VERBOSE | re.DOTALL,
 )
-RUNS_SQL = re.compile(r"run_query|statement\s*\(|adapter\.execute|set_sql_header")
+ASKS_ABOUT_ITS_NODE = re.compile(r"\b(model|config)[.\[]")
 CHANGES = re.compile(
     r"\b(grant|revoke|alter|create|drop|truncate|comment\s+on|insert\s+into|delete\s+from|merge\s+into)\s"
     r"|\bupdate\s.*\sset\s",
@@ -33,9 +34,9 @@ WIDE_GRANT = re.compile(r"\bon\s+(schema|database|all)\s|\bdefault\s+privileges\
 class Turns:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest = manifest
-        self.calls = MacroCalls(manifest.macros)
-        self.side_statements = SideStatements(manifest)
-        self.keeps_to_itself = cache(self.script_keeps_to_itself)
+        self.hooks = HookReader(manifest, manifest.adapter or "")
+        self.calls = self.hooks.calls
+        self.verdicts: dict[str, bool] = {}  # by script
 
     def of(self, nodes: Iterable[str]) -> str:
         """For the task that builds these. It is empty where no task of the project needs a turn."""
@@ -60,18 +61,20 @@ class Turns:
         }
 
     def reaches_far(self, node: Node) -> bool:
-        if not all(map(self.keeps_to_itself, scripts_of(node))):
+        if not all(self.keeps_to_itself(script, node) for script in scripts_of(node)):
             return True
         code = node.raw_code or ""
         return self.calls.reaches(code, RUNS_SQL) and self.calls.reaches(code, CHANGES)
 
-    def script_keeps_to_itself(self, script: str) -> bool:
-        if self.calls.reaches(script, WIDE_GRANT):  # on any branch, and in any macro
-            return False
-        sketch = Sketch(self.side_statements, Node("", "", "model", ""))
-        text = ";".join([sketch.of_template(script, {"this": THIS}), *sketch.statements])
-        statements = STRING_OR_COMMENT.sub(" ", text).lower().split(";")
-        return all(KEEPS_TO_ITSELF.fullmatch(" ".join(statement.split())) for statement in statements)
+    def keeps_to_itself(self, script: str, node: Node) -> bool:
+        """Most scripts are on many nodes, and do the same on each."""
+        if script not in self.verdicts or self.calls.reaches(script, ASKS_ABOUT_ITS_NODE):
+            printed = self.hooks.printed(node, AnyVars(), script)
+            statements = statements_in([*printed.texts, *printed.queries])
+            plain = (" ".join(re.sub("'[^']*'", " ", statement).lower().split()) for statement in statements)
+            is_known = printed.is_whole and not self.calls.reaches(script, WIDE_GRANT)
+            self.verdicts[script] = is_known and all(map(KEEPS_TO_ITSELF.fullmatch, plain))
+        return self.verdicts[script]
 
 
 @lru_cache(1)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from dpb.runtime.pii.marks import folded
 from dpb.tracing.names import without_comments, words_in
-from dpb.tracing.placeholders import THIS, UNKNOWN
+from dpb.tracing.placeholders import PARENT, THIS, UNKNOWN
 from dpb.tracing.writes import FLAGS, PART, STATEMENT, TABLE
 
 ANY_TABLE = "*"
@@ -39,6 +39,11 @@ TOUCHES_NO_TABLE = re.compile(
 ONLY_READS = re.compile(r"[\s(]*(select|with)\b(?!.*\b(into|update|delete)\b)", FLAGS)
 GRANTS = re.compile(r"(grant|revoke)\b", FLAGS)
 BODY = re.compile(r"\$(\w*)\$.*?\$\1\$", re.DOTALL)
+BEFORE_A_READ = re.compile(
+    rf"""( (?<!\bdelete\ )\bfrom | \b(join|using|like|as\ table) | \b(from|using)\b.*[,(]
+    | ^ | ' | {UNKNOWN} ) (\ only)? \ ?$""",
+    re.VERBOSE,
+)
 DROP = re.compile(r"\bdrop\s+(type|domain|schema|extension)\b(?:\s+if\s+exists\b)?([^;']*)", FLAGS)
 
 
@@ -87,6 +92,17 @@ def table_touched(statement: str, dialect: str) -> str | None:
 def table_named(written: str) -> str:
     name = folded(written.strip('"`[]').rpartition(".")[2])
     return ANY_TABLE if UNKNOWN in name else name
+
+
+def parents_not_just_read(statements: Iterable[str]) -> set[str]:
+    found = set()
+    for statement in statements:
+        for parent in re.finditer(rf"\b{PARENT.pattern}", statement):
+            before = " ".join(statement[: parent.start()].lower().split())
+            is_qualifier = statement.startswith(".", parent.end()) and not before.endswith("column")
+            if not is_qualifier and not BEFORE_A_READ.search(before):
+                found.add(parent[0])
+    return found
 
 
 def dropped_names(scripts: Iterable[str]) -> set[str]:

@@ -1,34 +1,22 @@
 """Whether dbt would make the same of a node again, from the same code and the same parents."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from dpb.dbt.node import Node
 from dpb.runtime.reuse.node_code import Purity
 from dpb.runtime.reuse.run_values import is_plain_value
-from dpb.runtime.warehouses import dialect_of
 from dpb.runtime.warehouses.watching import Unsure
-from dpb.tracing.hook_effects import (
-    ANY_TABLE,
-    DROP,
-    Effects,
-    dropped_names,
-    effects_of,
-    names_in_text,
-    statements_in,
-)
+from dpb.tracing.hook_reader import HookReader, Variables
 from dpb.tracing.jinja.macro_stubs import DBT
-from dpb.tracing.jinja.pure_context import HOOK_KEYS, NO_SQL, Printed, PureRenderer, pieces_in
-from dpb.tracing.job import AnyValue, Job, Purpose
-from dpb.tracing.job_runner import parent_of
+from dpb.tracing.jinja.pure_context import HOOK_KEYS, NO_SQL, Printed, pieces_in
+from dpb.tracing.job import AnyValue
 from dpb.tracing.macro_reach import bare_name
 from dpb.tracing.made_from import BARE_CALL, Accounts, MadeFrom
-from dpb.tracing.placeholders import THIS, UNKNOWN, parent_name
+from dpb.tracing.placeholders import THIS, UNKNOWN
 from dpb.tracing.port_names import CALL, as_jinja
-from dpb.tracing.table_columns import Gap
-from dpb.tracing.writes import ASKS_WAREHOUSE, scripts_of
+from dpb.tracing.writes import scripts_of
 from dpb.tracing.written_yaml import TEST_KEYS
 
 PURE_MATERIALIZATIONS = {None, "table", "view", "materialized_view", "ephemeral", "incremental"}
@@ -43,70 +31,15 @@ PURE_STRATEGIES = (
     "timestamp",
     "check",
 )
+FOR_AN_ADAPTER = re.compile(r"([a-z]+)__\w+|materialization_\w+_([a-z]+)")
 DBT_TESTS = ("not_null", "unique", "accepted_values", "relationships")
 NOT_RENDERED = {"description", *HOOK_KEYS}  # a hook is rendered when it runs
-Variables = Mapping[str, Any]
 
 
-class PurityReader:
+class PurityReader(HookReader):
     def __init__(self, accounts: Accounts, adapter: str) -> None:
-        self.manifest = accounts.manifest
-        self.files = accounts.files
+        super().__init__(accounts.manifest, adapter, accounts.files.search_orders)
         self.reach = accounts.reach
-        self.adapter = adapter
-
-    @cached_property
-    def renderer(self) -> PureRenderer:
-        manifest = self.manifest
-        quotes = dialect_of(self.adapter).quoted("")
-        return PureRenderer(manifest.macros, manifest.project_name, self.files.search_orders, quotes)
-
-    def parents(self, node: Node) -> list[str]:
-        return [key for key in sorted(set(node.parents)) if key in self.manifest.nodes]
-
-    def printed(self, node: Node, variables: Variables, template: str) -> Printed:
-        if "{" not in template:
-            return Printed([template])
-        parents = tuple(parent_of(self.manifest.nodes[key], (Gap(),)) for key in self.parents(node))
-        return self.renderer.printed(
-            Job(node, self.adapter, variables, parents, (Gap(),), Purpose.WRITES), template
-        )
-
-    def effects(self, node: Node, variables: Variables) -> Effects:
-        """Of its hooks, and of what its own Jinja sends. A parent goes by its id."""
-        hooks = [self.printed(node, variables, script) for script in scripts_of(node)]
-        scripts = [sql for hook in hooks for sql in (*hook.texts, *hook.queries)]
-        if (
-            node.is_table
-            and node.language != "python"
-            and self.reach.reaches(node.raw_code or "", ASKS_WAREHOUSE)
-        ):
-            scripts += self.printed(node, variables, node.raw_code or "").queries
-        own_name = None if node.is_project_hook else (node.alias or node.name).lower()
-        effects = effects_of(statements_in(scripts), self.adapter, own_name)
-        if not all(hook.is_whole for hook in hooks):
-            effects.is_idle = False
-            effects.tables.add(ANY_TABLE)
-        ids = {parent_name(number): key for number, key in enumerate(self.parents(node))}
-        effects.tables = {ids.get(name, name) for name in effects.tables}
-        return effects
-
-    def dropped_types(self, node: Node, variables: Variables) -> set[str]:
-        """If a name is only known at run time, any word of the hook, its macros or its vars may be it."""
-        found: set[str] = set()
-        for script in scripts_of(node):
-            texts = [script, *(self.reach.written[key].macro_sql for key in self.macros_of(script))]
-            texts += [
-                str(value) for name, value in variables.items() if any(str(name) in text for text in texts)
-            ]
-            if any(map(DROP.search, texts)):
-                hook = self.printed(node, variables, script)
-                names = dropped_names([*hook.texts, *hook.queries])
-                found |= names_in_text(texts) if UNKNOWN in names or not hook.is_whole else names
-        return found
-
-    def macros_of(self, script: str) -> list[str]:
-        return [key for key in self.reach.called_by(script) if key in self.reach.written]
 
     def purity(
         self, node: Node, account: MadeFrom, written: list[Any], variables: Variables, read: Collection[str]
@@ -165,7 +98,12 @@ class PurityReader:
             *self.reach.of_packages([*dispatched], ""),
         ]
         for key in sorted(self.reach.written.keys() & replacing):
-            raise Unsure(f"is built by the macro {key.rpartition('.')[2]}, in place of dbt's own")
+            name = key.rpartition(".")[2]
+            is_for = FOR_AN_ADAPTER.fullmatch(name)
+            if is_for and (is_for[1] or is_for[2]) not in ("default", self.adapter):
+                continue
+            if node.is_test or bare_name(key) != "get_where_subquery":
+                raise Unsure(f"is built by the macro {name}, in place of dbt's own")
 
     @staticmethod
     def is_dbts_name(name: str) -> bool:
@@ -192,9 +130,13 @@ class PurityReader:
         return functions.union(*(functions_of_piece(piece, self.adapter) for piece in dict.fromkeys(pieces)))
 
     def pieces_of_yaml(self, node: Node, written: list[Any], variables: Variables) -> Iterator[str]:
-        """A test is judged by itself, and a source's settings are no part of a model's SQL."""
+        """A test is judged by itself, and neither a source's settings nor a unit test's rows are in a query."""
         others = set() if node.is_test else set(TEST_KEYS)
-        is_sql = set() if node.source_name else set(pieces_in(written, NO_SQL | HOOK_KEYS | others))
+        is_sql = (
+            set()
+            if node.resource_type in ("source", "unit_test")
+            else set(pieces_in(written, NO_SQL | HOOK_KEYS | others))
+        )
         for template in dict.fromkeys(pieces_in(written, NOT_RENDERED | others)):
             if node.is_test and CALL.fullmatch(template):
                 continue

@@ -1,16 +1,9 @@
 """What dbt's work depends on, beside its models: settings files, the environment, and its own version."""
 
-import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
-DBT_SETTINGS_FILES = (
-    *(f"{name}.yml" for name in ("dbt_project", "packages", "dependencies", "package-lock", "vars")),
-    *("selectors.yml", "catalogs.yml", ".dbtignore", ".env"),
-)
 PARSED_SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".md", ".jinja", ".jinja2", ".j2", ".dbtignore", ".env")
-ENV_VAR_CALL = re.compile(rb"""\benv_var\s*\(\s*(?:\\?["']+(\w+)\\?["']+\s*[,)])?""")
 # What differs from one shell, worker or try to the next.
 PASSING_VARIABLE = re.compile(
     r"_|(OLD)?PWD|SHLVL|HOSTNAME|TMPDIR|DPB_CACHE_DIR|_?AIRFLOW_(CTX|_REEXECUTED|PARSING)\w*|(DAGSTER|KUBERNETES)_\w*"
@@ -22,17 +15,6 @@ def read_if_parsed(path: str) -> bytes:
         return Path(path).read_bytes() if path.lower().endswith(PARSED_SUFFIXES) else b""
     except OSError:
         return b""
-
-
-def environment_read(contents: Iterable[bytes]) -> dict[str, str]:
-    """The variables that dbt reads, given the text of its files. A name that is computed could be any."""
-    found = (ENV_VAR_CALL.findall(content) for content in contents if b"env_var" in content)
-    names = {os.fsdecode(name) for some in found for name in some}
-    return {
-        name: value
-        for name, value in os.environ.items()
-        if name in names or name.startswith("DBT_") or ("" in names and not PASSING_VARIABLE.fullmatch(name))
-    }
 
 
 def dbt_installation(program: str) -> list[object]:

@@ -10,6 +10,7 @@ class Purity(TypedDict, total=False):
 
     impurity: str  # why it may not; this goes after the node's name
     functions: list[str]  # those that its SQL calls, which the warehouse must know to be pure
+    env: list[str]  # the variables that must hold plain values
     fixed_vars: list[str]  # it was only read with the value that these had at generation
 
 

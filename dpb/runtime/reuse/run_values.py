@@ -57,7 +57,7 @@ class RunValues:
             code["digest"], repr(picked(self.vars, code.get("vars", []))), self.variables(code), seed
         )
 
-    def variables(self, code: NodeCode) -> Mapping[str, object]:
+    def variables(self, code: NodeCode | Purity) -> Mapping[str, object]:
         found = picked(self.environment, names := code.get("env", []))
         return {name: found[name] for name in found if name in names or not PASSING_VARIABLE.fullmatch(name)}
 
@@ -66,10 +66,13 @@ class RunValues:
         """dbt reads the variables that start with `DBT_` by itself, and a profile may name any."""
         profiles = [read_if_parsed(str(path)).decode(errors="replace") for path in self.profile_files()]
         text = "".join(profiles).replace('\\"', '"').replace('"', "'")
+        is_computed = " ~ " in text  # as in `env_var('HOST_' ~ region)`
         named = {
             name: value
             for name, value in self.environment.items()
-            if name.startswith("DBT_") or f"'{name}'" in text
+            if name.startswith("DBT_")
+            or f"'{name}'" in text
+            or (is_computed and not PASSING_VARIABLE.fullmatch(name))
         }
         # The project's folder is in the worker's cache, if dpb installed the packages.
         settings = {**self.settings, "project_dir": None, "vars": None, "templated_vars": None}
@@ -96,7 +99,7 @@ class RunValues:
             is_fixed = not {name, ANY_NAME}.isdisjoint(purity.get("fixed_vars", ()))
             if (name not in seen or seen[name] != value) and (is_fixed or not is_plain_value(value)):
                 yield f"may get more than a plain value from this run's var {name}"
-        for name, value in self.variables(code).items():
+        for name, value in self.variables(purity).items():
             if not is_plain_value(value):
                 yield f"may get more than a plain value from the variable {name}"
 

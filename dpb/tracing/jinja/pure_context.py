@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from jinja2.runtime import Context
@@ -11,6 +11,7 @@ from jinja2.utils import missing
 
 from dpb.dbt.manifest import Macro
 from dpb.tracing.jinja.dbt_context import Config, DbtContext, Impossible, Undeclared, Var
+from dpb.tracing.jinja.dbt_objects import Namespace, Table
 from dpb.tracing.jinja.macro_stubs import text_of
 from dpb.tracing.jinja.port_refs import WatchingSandbox
 from dpb.tracing.jinja.rendering import PLAIN_CALL, Renderer
@@ -29,6 +30,7 @@ SAME_IN_EVERY_RUN = re.compile(
 # Keys of a config, or of a YAML entry, whose values are not put into a query.
 NO_SQL = {"name", "description", "docs", "meta", "tags", "grants", "schema", "alias", "database", "group"}
 NO_SQL |= {"materialized", "store_failures_as", "data_type", "column_types", "access"}
+CHANGING_METHODS = ("drop_relation", "truncate_relation", "rename_relation", "drop_schema", "add_query")
 HOOK_KEYS = {"pre-hook", "post-hook", "pre_hook", "post_hook", "sql_header"}
 
 
@@ -71,6 +73,7 @@ class PureContext(DbtContext):
             ),
             "api": lambda: self.partly_known("api"),
             "flags": lambda: self.partly_known("flags"),
+            "apply_grants": lambda: lambda relation, *options, **named: self.change(relation),
             "doc": lambda: text_of(""),
             "get_where_subquery": lambda: lambda relation: relation,
             "should_store_failures": lambda: lambda: self.unknown("flags.STORE_FAILURES"),
@@ -81,7 +84,7 @@ class PureContext(DbtContext):
         macros = self.macros
         own = macros.written(self.job.node.package_name, name) or macros.written(macros.root, name)
         found = own or super().lookup(name)
-        return NotingUndeclared(name, self.unknown_macro) if isinstance(found, Undeclared) else found
+        return NotingUndeclared(name, self) if isinstance(found, Undeclared) else found
 
     def unknown(self, what: str) -> Unknown:
         if not SAME_IN_EVERY_RUN.fullmatch(what):
@@ -90,7 +93,28 @@ class PureContext(DbtContext):
         return super().unknown(what)
 
     def unknown_macro(self, name: str) -> Callable[..., Unknown]:
-        return lambda *arguments, **named: self.unknown(name)
+        def call(*arguments: object, **named: object) -> Unknown:
+            self.printed.is_whole = False  # it may run any statement
+            return self.unknown(name)
+
+        return call
+
+    def adapter(self) -> Namespace:
+        """Its other methods only look, or make text."""
+        changing = dict.fromkeys(CHANGING_METHODS, self.change) | {"execute": self.execute}
+        return Namespace(
+            lambda name: self.unknown(f"adapter.{name}"), {**super().adapter()._known, **changing}
+        )
+
+    def execute(self, sql: object, *options: object, **named: object) -> tuple[Unknown, Unknown]:
+        return (self.run_query(sql),) * 2
+
+    def change(self, *relations: object, **named: object) -> str:
+        self.run_query(f"change {' and '.join(map(str, [*relations, *named.values()]))}")
+        return ""
+
+    def columns(self, relation: Any) -> Any:
+        return super().columns(relation) if isinstance(relation, Table) else self.unknown("the columns")
 
     def if_it_exists(self, relation: object) -> object:
         self.printed.impurities.append("asks the warehouse")
@@ -104,8 +128,15 @@ class PureContext(DbtContext):
 class NotingUndeclared(Undeclared):
     """It may be a name that a later dbt knows."""
 
+    def __init__(self, name: str, context: PureContext) -> None:
+        super().__init__(name, context.unknown_macro)
+        self._value = partial(context.unknown, name)
+
     def __str__(self) -> str:
-        return str(self())
+        return str(self._value())
+
+    def __bool__(self) -> bool:
+        return bool(self._value())
 
 
 class NotingConfig(Config):
@@ -157,6 +188,7 @@ class PureRenderer(Renderer):
         self.sandbox = self.macros.sandbox = self.pure = PureSandbox()
         self.template = lru_cache(2000)(self.sandbox.template)
         self.macros.stubs["dbt_utils"]["_is_relation"] = text_of("")
+        self.macros.stubs["dpb"] = {}  # its masks follow the marks of the whole project
         self.pure.stubs = [stub for stubs in self.macros.stubs.values() for stub in stubs.values()]
         self.pure.notice = lambda value, what: None
 
@@ -176,7 +208,6 @@ class PureRenderer(Renderer):
                 reason = error if isinstance(error, Untraceable) else f"{type(error).__name__}: {error}"
                 printed.impurities.append(f"has Jinja that dpb cannot follow ({str(reason)[:80]})")
                 printed.is_whole = False
-                break
         if not printed.texts:
             printed.impurities.append("has Jinja that dpb cannot follow")
             printed.is_whole = False

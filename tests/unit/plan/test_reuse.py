@@ -74,6 +74,7 @@ def purity_of(shop, sql, **config):
         ("select '{{ modules.datetime.date.today() }}'", "uses modules.datetime"),
         ("select {{ run_query('select 1').rows[0][0] }}", "asks the warehouse"),
         ("select {{ 1 if load_relation(this) else 2 }}", "asks the warehouse"),
+        ("{{ dpb.access_view(@@raw.people) }}", "uses access_view"),
         ("select {{ [1, 2] | random }}", "has Jinja that dpb cannot follow"),
         ("select {{ dbt.current_timestamp() }}", "uses current_timestamp"),
         ("select {{ dbt.listagg('a', order_by_clause='order by current_date') }}", "uses current_date"),
@@ -196,6 +197,18 @@ def test_the_types_that_a_hook_may_drop(shop, hook, names):
     found = set(spec.get("dropped_types", {}).get(M, ()))
     assert found >= names - {"..."} if "..." in names else found == names
     assert "purity" not in spec["codes"][M]
+
+
+@pytest.mark.parametrize(
+    ("macro", "is_pure"),
+    [("create_table_as", False), ("default__dateadd", False), ("snowflake__create_table_as", True)],
+)
+def test_a_macro_that_takes_the_place_of_dbts_own(shop, macro, is_pure):
+    for name, path in (("create_table_as", "macros/relations"), ("dateadd", "macros/utils")):
+        shop.macro(f"{{% macro {name}() %}}{{{{ adapter.dispatch('{name}')() }}}}{{% endmacro %}}", "dbt")
+        shop.macros[f"macro.dbt.{name}"]["original_file_path"] = f"{path}/{name}.sql"
+    shop.macro(f"{{% macro {macro}() %}}now(){{% endmacro %}}")
+    assert ("impurity" not in purity_of(shop, "select {{ dbt.dateadd('day', 1, 'd') }}")) == is_pure
 
 
 def test_a_digest_follows_what_the_node_is_made_from_and_nothing_else(shop):
