@@ -130,7 +130,7 @@ class PurityReader(HookReader):
         return functions.union(*(functions_of_piece(piece, self.adapter) for piece in dict.fromkeys(pieces)))
 
     def pieces_of_yaml(self, node: Node, written: list[Any], variables: Variables) -> Iterator[str]:
-        """A test is judged by itself, and neither a source's settings nor a unit test's rows are in a query."""
+        """A test is judged by itself. No query has a source's settings, or a unit test's rows."""
         others = set() if node.is_test else set(TEST_KEYS)
         is_sql = (
             set()

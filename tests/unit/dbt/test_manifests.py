@@ -33,7 +33,8 @@ def rewritten(mall, change):
 
 @pytest.mark.parametrize("change", [as_dbt_1_7, as_dbt_2_0])
 def test_each_version_gives_the_same_files(mall, change):
-    mall.dpb("generate")
+    # A unit test is part of its table's code, and a project on dbt 1.7 has none.
+    rewritten(mall, lambda manifest: manifest["unit_tests"].clear()).dpb("generate")
     rewritten(mall, change).dpb("generate", "--check")
 
 
