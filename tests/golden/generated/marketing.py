@@ -31,7 +31,20 @@ PRODUCT = {
     "dpb_schema": "marketing_dpb",
     "inputs": {
         "customers_v1.customers": {"product": "customers", "pii": ["email", "phone"]},
-        "orders_v1.orders": {"product": "orders"},
+        "orders_v1.orders": {
+            "product": "orders",
+            "uses": {
+                "computed_on": {
+                    "amount_eur": "customer_value",
+                    "customer_id": "customer_value",
+                    "order_id": "customer_value",
+                    "status": "customer_value",
+                },
+                "passed_to": {
+                    "customer_value": {"customer_id": ["customer_id"], "revenue_eur": ["amount_eur"]},
+                },
+            },
+        },
         "orders_v1.fx_rates": {"product": "orders", "is_source": True},
     },
     "checked_by": {"mailing_list": ["audit_mailing_list"]},
