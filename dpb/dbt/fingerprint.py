@@ -9,6 +9,7 @@ from typing import NamedTuple
 from dpb.dbt.project import DbtProject
 from dpb.runtime.dbt.dotenv import find_dotenv
 from dpb.runtime.dbt.surroundings import (
+    DBT_SETTINGS_FILES,
     PASSING_VARIABLE,
     dbt_installation,
     read_if_parsed,
@@ -19,10 +20,6 @@ from dpb.spec.settings import DbtSettings
 JINJA = re.compile(rb"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
 # A block that makes a value of the text inside it.
 TEXT_AS_VALUE = re.compile(rb"\bend(set|filter|call|raw|macro|snapshot)\b")
-DBT_SETTINGS_FILES = (
-    *(f"{name}.yml" for name in ("dbt_project", "packages", "dependencies", "package-lock", "vars")),
-    *("selectors.yml", "catalogs.yml", ".dbtignore", ".env"),
-)
 ENV_VAR_CALL = re.compile(rb"""\benv_var\s*\(\s*(?:\\?["']+(\w+)\\?["']+\s*[,)])?""")
 
 

@@ -3,6 +3,10 @@
 import re
 from pathlib import Path
 
+DBT_SETTINGS_FILES = (
+    *(f"{name}.yml" for name in ("dbt_project", "packages", "dependencies", "package-lock", "vars")),
+    *("selectors.yml", "catalogs.yml", ".dbtignore", ".env"),
+)
 PARSED_SUFFIXES = (".sql", ".py", ".yml", ".yaml", ".md", ".jinja", ".jinja2", ".j2", ".dbtignore", ".env")
 # What differs from one shell, worker or try to the next.
 PASSING_VARIABLE = re.compile(
