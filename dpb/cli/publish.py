@@ -16,7 +16,7 @@ from dpb.cli.workspace import Workspace
 from dpb.dbt.plain_build import PlainBuild, read_plain_build
 from dpb.dbt.project import instance_environment
 from dpb.emit.dbt_files import dbt_files
-from dpb.emit.product_data import product_data
+from dpb.emit.product_data import whole_product_data
 from dpb.errors import did_you_mean, failure
 from dpb.plan.model import Plan, ProductPlan
 from dpb.plan.names import dpb_schema
@@ -153,7 +153,7 @@ class Publisher:
         return "; run dbt build with " + " ".join(f"{name}={value}" for name, value in variables.items())
 
     def new_run(self, product: ProductPlan, log: LocalLog) -> Run:
-        data = product_data(self.plan, product, ".", "local")
+        data = whole_product_data(self.plan, product)
         data["dbt_schema"] = self.build.manifest.target["schema"]
         deployment = Deployment(data, str(self.plan.project.root / f"{product.name}.py"))
         warehouse = open_warehouse(self.workspace, product.spec.settings, log)

@@ -1,18 +1,15 @@
 """`dpb rollback`."""
 
 import uuid
-from collections import defaultdict
-from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from dpb.cli.connections import connection_url, dbt_schema, warehouse_kind, warehouse_of
 from dpb.cli.records import named_products
 from dpb.cli.workspace import Workspace
-from dpb.emit.product_data import product_data
+from dpb.emit.product_data import whole_product_data
 from dpb.errors import failure
 from dpb.plan.model import Plan, ProductPlan
-from dpb.plan.pii.marks import view_pii
 from dpb.runtime.history.recording import record
 from dpb.runtime.history.report import Ending, TaskReport
 from dpb.runtime.options import Options
@@ -34,7 +31,7 @@ def roll_back_product(workspace: Workspace, name: str, generation: int | None) -
 
     report = TaskReport()
     run = rollback_run(workspace, plan, product, Options(rollback=generation or True))._replace(report=report)
-    request = replace(request_for(run, Mode.ROLLBACK), outside_pii=all_pii(plan), knows_all_pii=True)
+    request = request_for(run, Mode.ROLLBACK)
     try:
         with named_errors(run.connection, "the rollback"), run.warehouse.whole_run(request.home):
             roll_back(run, request)
@@ -53,24 +50,13 @@ def rollback_run(workspace: Workspace, plan: Plan, product: ProductPlan, options
         raise failure(f"{product.name} has not been published, so there is nothing to roll back")
     if workspace.dbt:
         warehouse.dbt_folder = workspace.dbt.folder
-    data = product_data(plan, product, ".", "local")
+    data = whole_product_data(plan, product)
     if schema := dbt_schema(workspace, product):  # so that a developer's target cannot roll production back
         data["dbt_schema"] = schema
     deployment = Deployment(data, str(plan.project.root / f"{product.name}.py"))
     now = datetime.now(UTC)
     run_id = f"rollback__{now:%FT%TZ}_{uuid.uuid4().hex[:6]}"
     return Run(deployment, run_id, "apply_access", now, options, warehouse, LocalLog(product.name), now)
-
-
-def all_pii(plan: Plan) -> dict[str, set[str]]:
-    """By every name that an old generation may know a table by. A DAG has only what it reads today."""
-    found = defaultdict(set, {key: set(marks) for key, marks in plan.pii.items()})
-    for product in plan.products.values():
-        for table in product.tables.values():
-            found[table.name].update(plan.pii.get(table.id, ()))
-        for view in (view for port in product.ports.values() for view in port.views):
-            found[view.label].update(view_pii(view, plan.pii))
-    return dict(found)
 
 
 def rollback_facts(run: Run, ending: Ending, consumers: list[str]) -> dict[str, Any]:

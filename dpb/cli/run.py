@@ -14,7 +14,7 @@ from dpb.cli.workspace import Workspace, progress
 from dpb.emit.findings import Findings
 from dpb.emit.for_local import task_options
 from dpb.emit.generation import pending_changes
-from dpb.emit.product_data import product_data
+from dpb.emit.product_data import whole_product_data
 from dpb.emit.runtime_files import runtime_contents
 from dpb.emit.writer import apply
 from dpb.errors import did_you_mean, failure
@@ -140,7 +140,7 @@ def run_here(
     chosen: set[str],
 ) -> bool:
     """`chosen` are the ids of the tables and tests that `--select` picks."""
-    data = product_data(plan, product, ".", "local")
+    data = whole_product_data(plan, product)
     data["models"] = Findings(plan, workspace.dbt).model_digests(product)
     # So that a run from the wrong place stops before it starts.
     if schema := dbt_schema(workspace, product):

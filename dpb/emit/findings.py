@@ -25,6 +25,7 @@ from dpb.runtime.findings import (
     Record,
     record_name,
 )
+from dpb.runtime.lineage.steps import Step
 from dpb.runtime.product import Product
 from dpb.runtime.repo_files import YAML_SUFFIXES, dbt_files, dpb_files, package_digests, text_digest
 
@@ -111,6 +112,10 @@ class Findings:
             if node.resource_type in ("model", "seed") and node.package_name == manifest.project_name
         }
 
+    @cached_property
+    def steps(self) -> dict[str, Step]:
+        return self.plan.steps.above(self.conclusions.wiring.tables)
+
     def record_name_of(self, key: str) -> str:
         return record_name(self.own_files.get(key, key))
 
@@ -129,11 +134,11 @@ class Findings:
         }
         homes = {name: self.of_product(product) for name, product in self.plan.products.items()}
         placed = {name for records in homes.values() for name in records}
-        rest = (key for key in self.plan.manifest.nodes if self.name_of(key) not in placed)
+        rest = (key for key in {**self.plan.manifest.nodes, **self.steps} if self.name_of(key) not in placed)
         homes[OF_NO_PRODUCT] = {
             self.name_of(key): self.node_record(key)
             for key in rest
-            if key in self.own_files or self.conclusion_of(key)
+            if key in self.own_files or key in self.steps or self.conclusion_of(key)
         }
         models = set(self.own_files.values())
         homes[OF_PROJECT] = {PROJECT_RECORD: self.project_record} | {
@@ -182,6 +187,8 @@ class Findings:
             record["digest"] = self.digests[path]
         if self.conclusions.reaches_port(key):
             record["reaches_port"] = True
+        if key in self.steps:
+            record["step"] = self.steps[key]
         macros = map(self.path_of, self.conclusions.macro_files(key))
         record["assumes"] = {
             PROJECT_RECORD: self.project_record["conclusion"],

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 from dpb.plan.model import DbtStage, PiiSource, Plan, Port, ProductPlan
-from dpb.plan.pii.marks import view_pii
 from dpb.runtime.product import MaskSpec
 
 
@@ -13,6 +12,7 @@ def pii_data(plan: Plan, product: ProductPlan) -> dict[str, Any]:
     data: dict[str, Any] = {
         "pii": {name: sorted(plan.pii[table.id]) for name, table in tables if table.id in plan.pii},
         "marks": {name: table.marks for name, table in tables if table.marks},
+        "table_nodes": {name: table.id for name, table in tables},
     }
     for name, table in tables:
         for column, source in sorted(plan.pii_sources.get(table.id, {}).items()):
@@ -24,18 +24,6 @@ def pii_data(plan: Plan, product: ProductPlan) -> dict[str, Any]:
             if source.is_own_class:
                 data.setdefault("own_classes", {}).setdefault(name, []).append(column)
     return data
-
-
-def outside_pii(plan: Plan, product: ProductPlan) -> dict[str, list[str]]:
-    """Of the inputs and outside nodes that the product reads, so that a rollback can see new marks."""
-    found = {
-        view.label: view_pii(view, plan.pii) for entry in product.inputs.values() for view in entry.port.views
-    }
-    for stage in (task.stage for task in product.tasks if task.stage):
-        parents = {parent for parents in stage.nodes.values() for parent in parents}
-        for parent in parents.difference(stage.nodes, stage.links, stage.ports):
-            found[parent] = plan.pii.get(parent, {})
-    return {name: sorted(marks) for name, marks in sorted(found.items()) if marks}
 
 
 def classed_origins(sources: Mapping[str, PiiSource]) -> dict[str, list[str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dpb.dbt.project import instance_environment, program_settings
-from dpb.emit.pii_data import classed_origins, dbt_classes, mask_specs, outside_pii, pii_data
+from dpb.emit.pii_data import classed_origins, dbt_classes, mask_specs, pii_data
 from dpb.emit.shortcut_data import with_shortcut_data
 from dpb.emit.sql import audit_statements
 from dpb.plan.caching import cached_tables, reading_outside, reads_outside
@@ -77,9 +77,14 @@ def product_data(plan: Plan, product: ProductPlan, root: str, orchestrator: str)
     for task in product.tasks:
         if task.stage:
             data["tasks"][task.id] = with_shortcut_data(plan, product, data["tasks"][task.id])
-    if plan.pii and "apply_access" in data["tasks"]:
-        data["tasks"]["apply_access"]["outside_pii"] = outside_pii(plan, product)
     return runtime.Product(**data)  # type: ignore[typeddict-item, no-any-return]
+
+
+def whole_product_data(plan: Plan, product: ProductPlan) -> runtime.Product:
+    """For a command that performs steps itself, with no generated files."""
+    data = product_data(plan, product, ".", "local")
+    data["steps"] = plan.steps.above(table.id for table in product.tables.values())
+    return data
 
 
 def alias_order(view: View, reader: ProductPlan) -> tuple[bool, str]:

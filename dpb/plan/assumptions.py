@@ -1,24 +1,20 @@
 """What tracing assumed on the way from a mark to a port. Each dbt task checks its share when it runs."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
 
-from dpb.dbt.manifest import Macro
 from dpb.dbt.node import Config, Node
 from dpb.plan.model import DbtStage, ProductPlan, Table, View
 from dpb.plan.pii.marks import view_pii
 from dpb.plan.pii.origins import Origins, keeps_rows
-from dpb.plan.pii.side_effects import SideEffects
 from dpb.plan.pii.spreading import Spread
+from dpb.plan.pii.variables import var_limit, var_limits
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.runtime.dbt.drift import code_checksum, node_checksum
 from dpb.runtime.graphs import reachable
 from dpb.runtime.pii.assumed import ANY_COLUMNS, Assumed, AssumedOrder, AssumedVar, Leeway, MarkedTable
-from dpb.runtime.pii.edited_files import file_checksum
-from dpb.runtime.pii.side_effects import WRITE
-from dpb.runtime.pii.variables import as_json
+from dpb.runtime.pii.variables import WRITE
 from dpb.tracing.probes import VAR_CALL, Probes, VarUse
 from dpb.tracing.table_columns import Column, gaps, named
 from dpb.tracing.writes import scripts_of
@@ -38,7 +34,7 @@ def with_assumptions(
 
     def guarded(stage: DbtStage) -> DbtStage:
         assumed = assumptions.of_stage(stage) if assumptions else Assumed()
-        lasting = list(filter(keeps_rows, stage.tables))
+        lasting = [table for table in stage.tables if keeps_rows(table.node)]
         for table in lasting:
             if marks := origins.of_table(table):
                 assumed.setdefault("origins", {})[table.name] = marks
@@ -80,7 +76,6 @@ class Assumptions:
         self.tracer = spread.tracer
         self.nodes = spread.tracer.manifest.nodes
         self.probes = cache(self.probes_of)
-        self.side_effects = SideEffects(self.tracer.manifest)
 
         self.project_hooks = {key for key, node in self.nodes.items() if node.is_project_hook}
         self.above_ports = spread.above_ports
@@ -89,17 +84,14 @@ class Assumptions:
         self.checksummed = self.guarded | set(filter(self.tracer.has_code, ordered))
         stages = [task.stage for product in products.values() for task in product.tasks if task.stage]
         self.external = self.checksummed.difference(*(stage.nodes for stage in stages))
-        lasting = [table.id for stage in stages for table in stage.tables if keeps_rows(table)]
+        lasting = [table.id for stage in stages for table in stage.tables if keeps_rows(table.node)]
         self.unpublished = (spread.fed & self.wiring.with_ancestors(lasting)) - self.guarded
 
     def checksums(self, stage: DbtStage) -> dict[str, str]:
         """Of the models and macros that PII was traced through."""
-        nodes = self.checksummed & stage.nodes.keys()
+        nodes = {key for key in stage.nodes if key in self.checksummed or key in self.unpublished}
         if self.external:
             nodes |= self.external & self.wiring.with_ancestors(stage.nodes)
-        return self.checksums_of(nodes)
-
-    def checksums_of(self, nodes: set[str]) -> dict[str, str]:
         macros = self.tracer.manifest.macros
         checksums = {key: checksum_of(self.nodes[key]) for key in nodes}
         checksums |= {macro: code_checksum(macros[macro].macro_sql) for macro in self.macros_of(nodes)}
@@ -108,34 +100,15 @@ class Assumptions:
     def macros_of(self, nodes: set[str]) -> set[str]:
         return {macro for key in nodes for macro in self.tracer.macros.get(key, ())}
 
-    def files_above(self, tables: list[Table], stage: DbtStage) -> dict[str, str]:
-        """The checksums of the files by which PII reaches these tables. A package's is its pinned version."""
-        manifest = self.tracer.manifest
-        nodes = (
-            self.spread.fed & self.wiring.with_ancestors(table.id for table in tables) & stage.nodes.keys()
-        )
-        code: list[Node | Macro] = [self.nodes[key] for key in nodes if self.tracer.has_code(key)]
-        code += [manifest.macros[macro] for macro in self.macros_of(nodes)]
-        paths = {
-            part.original_file_path if part.package_name == manifest.project_name else "package-lock.yml"
-            for part in code
-        }
-        return {path: file_checksum(self.tracer.runner.files.folder / path) for path in sorted(paths)}
-
     def of_stage(self, stage: DbtStage) -> Assumed:
         models = sorted(filter(self.tracer.is_sql, self.guarded & stage.nodes.keys()))
-        assumed = Assumed(side_effects=self.side_effects.of(stage))
+        assumed = Assumed()
         if variables := [*self.vars_of(models), *self.vars_of_hooks(stage)]:
             assumed["vars"] = variables
-        if unpublished := self.checksums_of(self.unpublished & stage.nodes.keys()):
-            assumed["unpublished"] = unpublished
         if variables := self.vars_of(
             sorted(filter(self.tracer.is_sql, self.unpublished & stage.nodes.keys()))
         ):
             assumed["unpublished_vars"] = variables
-        if lasting := [table for table in stage.tables if keeps_rows(table) and table.id in self.spread.fed]:
-            assumed["lasting"] = [table.name for table in lasting]
-            assumed["files"] = self.files_above(lasting, stage)
         if orders := [order for model in models for order in self.orders_of(model)]:
             assumed["orders"] = orders
         if marked := list(self.marked_tables(stage)):
@@ -166,16 +139,16 @@ class Assumptions:
     def vars_of(self, models: list[str]) -> list[AssumedVar]:
         """One entry for the models that read a var alike."""
         entries: dict[str, AssumedVar] = {}
-        macros = self.tracer.manifest.macros
         for model in models:
             trace = self.spread.traces.get(model)
             if trace and not trace.variables and not trace.obstacle:
                 continue
-            macro_code = [macros[macro].macro_sql for macro in self.tracer.macros.get(model, ())]
-            for name, use in self.probes(model).var_uses(macro_code).items():
-                if not self.is_waived(model, name):
-                    entry = self.var_entry(model, name, use)
-                    entries.setdefault(repr(entry), entry)["models"].append(model)
+            for entry in var_limits(
+                self.tracer, model, self.probes(model), self.tracer.macros.get(model, ())
+            ):
+                if not self.is_waived(model, entry["name"]):
+                    alike = entry | {"models": []}
+                    entries.setdefault(repr(alike), alike)["models"].append(model)
         return sorted(entries.values(), key=lambda entry: entry["name"])
 
     def vars_of_hooks(self, stage: DbtStage) -> Iterator[AssumedVar]:
@@ -192,28 +165,11 @@ class Assumptions:
             answering = [table.id for table in stage.tables] if key in self.project_hooks else [key]
             for name in sorted(set(VAR_CALL.findall(code))):
                 if not any(self.is_waived(model, name) for model in answering):
-                    entry = self.var_entry(key, name, VarUse(leeway_in_hook(name, code, key in movers)))
-                    entry["models"].append(key)
-                    yield entry
+                    yield var_limit(self.tracer, key, name, VarUse(leeway_in_hook(name, code, key in movers)))
 
     def is_waived(self, model: str, var: str) -> bool:
         table = self.wiring.tables.get(model)
         return f"var.{var}" in (reviewed(table) if table else self.nodes[model].pii_reviewed)
-
-    def var_entry(self, model: str, name: str, use: VarUse) -> AssumedVar:
-        entry = AssumedVar(name=name, models=[], leeway=use.leeway)
-        variables = self.tracer.runner.variables(self.nodes[model])
-        if name in variables:
-            entry["value"] = as_json(variables[name])
-        if use.is_list:
-            entry["is_list"] = True
-        if use.default is not None:
-            entry["default"] = use.default
-        package = self.nodes[model].package_name
-        dbt = self.tracer.runner.files.dbt
-        if dbt and package != self.tracer.manifest.project_name:
-            entry["package_folder"] = os.path.relpath(dbt.packages_path / package, dbt.folder)
-        return entry
 
     def orders_of(self, model: str) -> Iterator[AssumedOrder]:
         if model not in self.spread.by_position or self.probes(model).trace.obstacle:

@@ -22,6 +22,7 @@ from dpb.tracing.known_columns import KnownColumns
 if TYPE_CHECKING:
     from dpb.plan.conclusions import Conclusions
     from dpb.plan.node_readings import NodeReader
+    from dpb.plan.pii.steps import StepFinder
 
 
 class Table(NamedTuple):
@@ -187,6 +188,7 @@ class Plan(NamedTuple):
     graph: Graph
     conclusions: "Conclusions"
     node_reader: "NodeReader"
+    steps: "StepFinder"
     products: dict[str, ProductPlan]  # producers first
     sources: dict[str, Source]
     pii: dict[str, dict[str, Mark]]  # table id -> lower-case name -> why

@@ -47,7 +47,7 @@ def with_namesakes(
             has_pii = has_pii or not with_pii.isdisjoint(others)
         handwritten = sorted(filter(graph.is_handwritten, sources))
         schemas = {key: names for key in handwritten if (names := dpb_schemas(key))}
-        if has_pii and any(keeps_rows(table) or table.id in live for table in stage.tables):
+        if has_pii and any(keeps_rows(table.node) or table.id in live for table in stage.tables):
             stage.assumed["parses_first"] = True
         same_tables = graph.same_tables_above([*stage.upstream_of_ports, *stage.nodes])
         marked = sorted({*stage.marks, *graph.marked_among(list(same_tables))})

@@ -30,6 +30,7 @@ from dpb.plan.pii.other_projects import OtherProjects
 from dpb.plan.pii.port_masks import check_port_masks
 from dpb.plan.pii.questions import Asker
 from dpb.plan.pii.spreading import Spread
+from dpb.plan.pii.steps import StepFinder
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.plan.port_sources import link_sources_to_ports, unlink_product_cycles
 from dpb.plan.ports import plan_ports
@@ -152,6 +153,7 @@ def plan_with_open_questions(
         graph,
         conclusions,
         NodeReader(project, manifest, cache),
+        StepFinder(project, wiring, spread, cache),
         products,
         graph.python_sources,
         spread.pii if spread else {},

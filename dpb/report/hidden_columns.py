@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dpb.plan.model import Plan, View
 from dpb.plan.pii.spreading import Spread
 from dpb.plan.pii.wiring import PlanWiring
-from dpb.runtime.lineage.new_marks import holds
+from dpb.runtime.lineage.edges import holds
 from dpb.runtime.pii.marks import folded
 from dpb.runtime.publishing.comments import read_notice
 from dpb.runtime.records.tables import Records

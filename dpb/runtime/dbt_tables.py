@@ -10,7 +10,6 @@ from .dbt.drift import DbtNodes
 from .dbt.recorded_tests import record_tests
 from .dbt.verdict import BUILT_STATUSES, NodeReports, dbt_failure, dbt_warnings, node_reports
 from .history.dbt_findings import report_dbt_build, report_kept_tests
-from .lineage.recording import dbt_lineage
 from .pii.dbt_guard import check_dbt_builds
 from .pii.marks import folded, pii_marks
 from .product import DbtSpec
@@ -73,15 +72,9 @@ def record_dbt_build(
     require_same_database(run, session, target, written if was_under_our_lock else ())
 
     dropped = sorted({name for names in spec.get("dropped_types", {}).values() for name in names})
-    earlier = {
-        old.table_name: old for old in records_of(session, run).builds.read(table_name=[*built.values()])
-    }
     builds = dict(kept.builds)
     for node, table in built.items():
         builds[node] = new_dbt_build(run, session, table, nodes[node], target["schema"])
-        if "apply_access" in run.product["tasks"]:
-            lineage = dbt_lineage(session, spec, build, node, earlier.get(table))
-            builds[node] = replace(builds[node], lineage=lineage)
         count_rows(session, run, builds[node], reports[node])
     for node, made in builds.items():
         columns = nodes.get(node, {}).get("columns", {})

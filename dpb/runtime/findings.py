@@ -19,6 +19,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
+from .lineage.steps import Step, Steps
 from .product import Product
 from .repo_files import Layout, ReadFiles
 from .reporting import TaskError
@@ -39,6 +40,7 @@ class Record(TypedDict, total=False):
     conclusion: str  # a digest of all that other records may rely on
     assumes: dict[str, str]  # the name of another record -> its conclusion; "" if there is no such record
     reaches_port: bool  # if PII passes it. Only then does generation ask about its undecided columns.
+    step: Step
     parts: dict[str, Any]  # of the product's data
 
 
@@ -68,6 +70,7 @@ def with_findings(deployment: Deployment) -> Deployment:
             f"cannot read {FINDINGS_FOLDER}, beside the generated file: {error}. Run dpb generate, and "
             "deploy all that it writes."
         ) from None
+    product["found_in"] = str(folder)
     for record in own:
         add_parts(product, record.get("parts", {}))
     product["models"] = {record["about"]: record["digest"] for record in own if "digest" in record}
@@ -98,6 +101,17 @@ def read_findings(folder: str, product: str) -> tuple[list[Record], ReadFiles]:
         ],
     )
     return own, files
+
+
+def read_steps(product: Product) -> Steps:
+    """Of the whole project, since old rows may have come from any table. They are read once."""
+    if "steps" not in product and (folder := product.get("found_in")):
+        homes = (home for home in Path(folder).iterdir() if home.is_dir() and home.name != OF_PROJECT)
+        records = (
+            read_record(folder, home.name, file.name) for home in homes for file in home.glob("*.json")
+        )
+        product["steps"] = {record["step"]["node"]: record["step"] for record in records if "step" in record}
+    return product.get("steps", {})
 
 
 def read_record(folder: str, home: str, name: str) -> Record:

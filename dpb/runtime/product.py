@@ -3,6 +3,7 @@
 import re
 from typing import Any, NotRequired, TypedDict
 
+from .lineage.steps import Step
 from .pii.assumed import Assumed
 from .repo_files import ReadFiles
 from .reuse.node_code import NodeCode
@@ -158,9 +159,6 @@ class AccessSpec(TypedDict):
     ports: list[Port]
     keep: NotRequired[int]  # earlier generations, if not one
     row_changes: NotRequired[list[RowChangeSpec]]
-    outside_pii: NotRequired[
-        dict[str, list[str]]
-    ]  # of the inputs and nodes that it reads, if anything is marked
 
 
 class DbtSettings(TypedDict):
@@ -221,6 +219,9 @@ class Product(TypedDict):
     pii_classes: NotRequired[dict[str, dict[str, str]]]  # table -> column -> its class
     own_classes: NotRequired[dict[str, list[str]]]  # table -> the columns whose own marks give theirs
     marks: dict[str, Marks]  # from the table files
+    table_nodes: NotRequired[dict[str, str]]  # table -> its id
+    steps: NotRequired[dict[str, Step]]  # by node, unless they are in the records under `found_in`
+    found_in: NotRequired[str]
     dbt: NotRequired[DbtSettings]
     dbt_executable: NotRequired[str]  # if it has no dbt node, and that is not `dbt`
     has_findings: NotRequired[bool]  # the rest of its data is yet to be loaded

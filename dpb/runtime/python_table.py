@@ -7,9 +7,9 @@ from typing import Any
 
 from .digests import digest_of, file_digest
 from .inputs.places import input_places, input_relations
-from .lineage.recording import python_lineage
 from .pii.masked_inputs import require_clear_inputs
-from .pii.python_guard import check_python_build
+from .pii.python_guard import check_before_function, check_python_build
+from .pii.same_table import is_same_table, tagged_table
 from .product import BuildSpec
 from .publishing.testing import signature_for_checks
 from .quoting import sql_name
@@ -23,12 +23,16 @@ from .run import Run
 from .templated import render_params
 from .user_code import plain_context
 from .warehouses.base import Session
+from .warehouses.catalog import Place
 
 
 def build_python_table(
     spec: BuildSpec, run: Run, call: Callable[[BuildSpec, dict[str, Any]], object]
 ) -> None:
-    """`call` gets the function's context. No connection is open meanwhile, so that it can make its own."""
+    """`call` gets the function's context. No connection is open meanwhile, so that it can make its own.
+
+    It returns True if the function returned its rows, and those replaced the table's.
+    """
     if run.options.builds_nothing:
         return
     if "templated_params" in spec:
@@ -68,14 +72,17 @@ def build_python_table(
                     return
                 run.log.info(f"{table} is built: {decision.reason}")
                 start_builds(session, run, [table])
+        with run.warehouse.session() as session:
+            check_before_function(table, run, session)
+            before = tagged_table(session, Place(schema, table))
         with noting_table(run, table), cache.watching_the_build() if cache else nullcontext():
-            call(spec, context)
+            is_written_by_dpb = call(spec, context) is True
         source = None if "container" in spec else file_digest(run.root / spec["file"])
         code = digest_of(source, run.product["tasks"][run.task])
         with run.warehouse.session() as session:
             check_table(spec, run, session, context["relation"])
             build = new_build(run, table, session.database, schema, table, code)
-            build = replace(build, lineage=python_lineage(session, context["relation"], inputs))
+            build = replace(build, has_old_rows=not is_written_by_dpb and is_same_table(session, before))
             build = check_python_build(spec, run, session, places, build)
             build = replace(build, signature=signature_for_checks(session, run, build))
             if cache:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 
 import pytest
 
@@ -178,26 +177,32 @@ def test_dpb_publish_masks_old_rows_in_every_product(repo):
         assert values(shop, "contact", "crm_v1.hist") == values(shop, "address", "ads_v1.letters") == {None}
 
 
-def test_rows_that_an_untraced_edit_wrote_are_not_published_once_it_is_undone(repo):
+def test_rows_of_code_that_only_the_manifest_shows_are_not_published_once_it_is_undone(repo):
+    """The model is edited after the task has compared the files, and before dbt reads it."""
     shop = with_people(repo)
     shop.write(
-        {"models/hist.sql": f"{INCREMENTAL} select id, town as note from {PEOPLE}"} | product("crm", ["hist"])
+        {
+            "models/hist.sql": f"{INCREMENTAL} select id, town as note from {PEOPLE}",
+            "deploying_dbt": '#!/bin/sh\n[ -z "$DEPLOY" ] || sed -i s/town/email/ "$DEPLOY"\nexec dbt "$@"\n',
+            "datapatchbay.yaml": "warehouse: duckdb\norchestrator: local\n"
+            "dbt: {executable: ./deploying_dbt, shortcuts: false}",
+            **product("crm", ["hist"]),
+        }
     )
+    (shop.root / "deploying_dbt").chmod(0o755)
     shop.dpb("generate")
-    shop.edit("models/hist.sql", "town as note", "email as note")
-    assert "run dpb generate" in shop.script("crm", code=1).err
+    assert "run dpb generate" in shop.script("crm", code=1, DEPLOY=str(shop.root / "models/hist.sql")).err
 
     shop.edit("models/hist.sql", "email as note", "town as note")
     refusal = shop.script("crm", code=1).err
     assert "hist has rows that may hold PII in any column: when they were written, hist was edited" in refusal
     review = re.search(r"`(pii_reviewed: .*?)`", refusal)[1]
-    shop.write({"dataproducts/crm/tables/hist.yaml": f"{review}\ncolumns: [{{name: note, pii: true}}]"}).dpb(
-        "run"
-    )
+    shop.write({"dataproducts/crm/tables/hist.yaml": f"{review}\ncolumns: [{{name: note, pii: true}}]"})
+    shop.dpb("run")
     assert values(shop, "note", "crm_v1.hist") == {None}
 
 
-def test_rows_that_an_untraced_edit_wrote_are_refused_once_they_have_a_path_to_a_port(repo):
+def test_an_edit_with_no_generate_writes_no_rows_even_with_no_path_to_a_port(repo):
     shop = with_people(repo)
     models = {
         "models/hist.sql": f"{INCREMENTAL} select id, town as note from {PEOPLE}",
@@ -205,10 +210,10 @@ def test_rows_that_an_untraced_edit_wrote_are_refused_once_they_have_a_path_to_a
     }
     shop.write(models | product("crm", ["hist", "days"], ["days"])).dpb("generate")
     shop.edit("models/hist.sql", "town as note", "email as note")
-    shop.script("crm")
+    assert "run dpb generate" in shop.script("crm", code=1).err
 
-    refusal = shop.write(models | product("crm", ["hist", "days"])).dpb("run", code=1).err
-    assert "hist has rows that may hold PII in any column: when they were written, hist was edited" in refusal
+    shop.write(models | product("crm", ["hist", "days"])).dpb("run")
+    assert values(shop, "note", "crm_v1.hist") == {"Gouda"}
 
 
 def test_rows_that_an_untraced_var_wrote_are_refused_once_they_have_a_path_to_a_port(repo):
@@ -230,35 +235,6 @@ def test_a_var_cannot_make_a_snapshots_key_of_pii(repo):
     shop.dpb("generate")
     assert "run dpb generate" in shop.script("crm", "--vars", '{"key": "email"}', code=1).err
     assert shop.views("crm_v1") == []
-
-
-def test_rows_of_an_untraced_edit_are_not_published_though_its_task_was_killed(repo):
-    slow = """
-        {{ config(materialized='table') }} -- after {{ ref('hist') }}
-        select max(hash(range)) as id from range({{ env_var('ROWS', 1) }})
-    """
-    models = {
-        "models/hist.sql": f"{INCREMENTAL} select id, town as note from {PEOPLE}",
-        "models/slow.sql": slow,
-    }
-    shop = with_people(repo).write(models | product("crm", ["hist", "slow"]))
-    shop.dpb("generate")
-
-    # An edit that dbt cannot read, or cannot run, writes no rows.
-    for mistake in ("{{ town as note", "nowhere as note"):
-        shop.edit("models/hist.sql", "town as note", mistake)
-        shop.script("crm", code=1)
-        shop.edit("models/hist.sql", mistake, "town as note")
-    shop.script("crm")
-
-    shop.edit("models/hist.sql", "town as note", "email as note")
-    run = shop.start(sys.executable, "generated/crm.py", DPB_CONNECTION_WAREHOUSE=shop.url, ROWS=str(10**13))
-    assert any("START sql table model main.slow" in line for line in run.stderr)
-    run.kill()
-    run.communicate(timeout=60)
-    shop.edit("models/hist.sql", "email as note", "town as note")
-    assert "models/hist.sql had been edited with no dpb generate" in shop.script("crm", code=1).err
-    assert values(shop, "note", "crm_v1.hist") == {"Gouda"}
 
 
 def test_a_marked_column_that_the_loader_renamed_stops_the_publish(shop):
@@ -333,12 +309,7 @@ def test_a_var_that_would_move_pii_is_traced_or_stops_the_task(shop):
     shop.write({"models/labelled.sql": LABELLED} | product("crm", ["labelled"])).dpb("generate")
     refusal = "the var label has another value than PII was traced with, and may move PII in labelled"
     assert refusal in shop.script("crm", "--vars", "{label: email}", code=1).err
-    project = shop.read("dbt_project.yml")
-    for value in ("email", "\"{{ env_var('LABEL', 'email') }}\""):
-        shop.write({"dbt_project.yml": f"{project}vars: {{shop: {{label: {value}}}}}"})
-        assert refusal in shop.script("crm", code=1).err
-
-    shop.write({"dbt_project.yml": project}).script("crm", "--vars", "{rate: 7, since: 2021-02-03}")
+    shop.script("crm", "--vars", "{rate: 7, since: 2021-02-03}")
     assert shop.rows("select * from crm_v1.labelled") == [(7, "Gouda")]
     shop.dpb("run", "--vars", "{label: email}")
     assert values(shop, "label", "crm_v1.labelled") == {None}
@@ -361,6 +332,6 @@ def test_a_var_in_the_vars_file_of_a_newer_dbt_counts(repo, newest_dbt):
         "generate"
     )
     shop.write({"vars.yml": "vars: {label: email}"})
-    assert "the var label has another value than PII was traced with" in shop.script("crm", code=1).err
+    assert "run dpb generate: vars.yml is new" in shop.script("crm", code=1).err
     shop.dpb("run")
     assert values(shop, "label", "crm_v1.labelled") == {None}

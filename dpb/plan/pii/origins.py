@@ -6,6 +6,7 @@ A mask stays with such rows until the column is marked `pii: false`, or every ma
 from collections.abc import Iterable
 from functools import cached_property
 
+from dpb.dbt.node import Node
 from dpb.plan.model import Table
 from dpb.plan.pii.marks import own_marks
 from dpb.plan.pii.spreading import Spread
@@ -16,11 +17,10 @@ from dpb.tracing.table_columns import Index
 from dpb.tracing.wiring import Place
 
 
-def keeps_rows(table: Table) -> bool:
-    if not table.node or table.node.resource_type == "seed":
+def keeps_rows(node: Node | None) -> bool:
+    if not node or node.resource_type not in ("model", "snapshot") or node.is_inlined:
         return False
-    materialized = table.node.config.materialized if table.node.config else None
-    return (materialized or "view") not in REBUILT_EACH_TIME
+    return ((node.config and node.config.materialized) or "view") not in REBUILT_EACH_TIME
 
 
 class Origins:

@@ -6,7 +6,6 @@ from typing import Any
 
 from ..graphs import reachable
 from ..pii.marks import pii_classes, pii_marks
-from ..pii.side_effects import new_side_effects
 from ..product import DbtSpec
 from .same_tables import new_same_tables
 
@@ -57,8 +56,6 @@ def differences(spec: DbtSpec, nodes: DbtNodes) -> Iterator[str]:
     for key, checksum in spec.get("traced", {}).items():
         if key in nodes and checksum_in_manifest(key, nodes[key]) != checksum:
             yield f"{key} was edited, and PII is traced through it"
-    if (effects := spec.get("assumed", {}).get("side_effects")) is not None:
-        yield from new_side_effects(effects, spec["nodes"], nodes)
 
     yield from map(str, new_same_tables(spec, nodes))
 

@@ -1,6 +1,6 @@
-"""What a build records of its columns' origins, and what marks that were added later make of them.
+"""How a mark reaches rows that were written before it.
 
-Planning traces today's SQL, and only the columns that are PII today. A rollback brings back rows that
-other SQL wrote, on a worker with no SQL parser. So each build notes which names its compiled SQL puts
-into which: more than really flow, and never fewer.
+Generation traces one step for each table: which columns of its parents go into which of its own. A task logs
+the steps by which it built, each with the time for which it held. Today's marks are then followed along the
+logged steps, to the rows that those wrote.
 """

@@ -1,79 +1,227 @@
-"""The lineage of a table that has just been built."""
+"""The product's log of origins: a task adds the steps by which it builds, and ends those that it replaces."""
 
+import base64
 import json
-import re
-from collections.abc import Mapping
-from contextlib import suppress
+import time
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from functools import cached_property, reduce
+from math import inf
+from typing import NamedTuple
 
-from ..dbt.commands import DbtBuild
-from ..history.dbt_findings import relations_read
+from ..findings import read_steps
+from ..graphs import reachable
 from ..pii.marks import folded
-from ..product import DbtSpec
-from ..records.lineage import ANY_COLUMN, Lineage
-from ..records.tables import Build
-from ..sql_tokens import Lexicon
+from ..records.builds import records_of
+from ..records.lineage import Edge, OriginLog, PackedLog
+from ..records.rows import RecordTable, decoded, plain
+from ..records.tables import Generation, Records
+from ..run import Run
 from ..warehouses.base import Session
-from .name_flows import name_flows
-
-UNREADABLE = Lineage(unplaced=[ANY_COLUMN])
-WRITES = re.compile(r"\b(update|insert|merge|rename)\b", re.IGNORECASE)
-SNAPSHOT_COLUMNS = ("dbt_scd_id", "dbt_updated_at", "dbt_valid_from", "dbt_valid_to")
-
-
-def python_lineage(session: Session, relation: str, inputs: Mapping[str, str]) -> Lineage:
-    parents = {name: columns_of(session, parent) for name, parent in inputs.items()}
-    return replace(UNREADABLE, parents=parents, columns=columns_of(session, relation))
+from ..warehouses.catalog import Place
+from .edges import edge_of, unknown_edge
+from .later_marks import NO_STEP, LaterMarks, TodaysPii
+from .older_formats import built_at, log_of_older_format
+from .steps import Steps
 
 
-def dbt_lineage(session: Session, spec: DbtSpec, build: DbtBuild, key: str, earlier: Build | None) -> Lineage:
-    node = build.manifest.nodes[key]
-    if node["resource_type"] == "seed":
-        return Lineage(columns=columns_of(session, session.relation(*session.dialect.place_of(node))))
+class Work(NamedTuple):
+    """What a task builds, or keeps."""
 
-    sql = build.results[key].get("compiled_code") or node.get("compiled_code") or ""
-    lineage = flows_of(node, build.secrets.scrub(sql), session.dialect.lexicon)
-    reads_any_column = any(ANY_COLUMN in names for names in (lineage.unplaced, *lineage.made_from.values()))
-    parents = {
-        name: columns_of(session, relation) if relation and reads_any_column else None
-        for name, relation in relations_read(key, build, spec, type(session.dialect)).items()
-    }
-    lineage = replace(lineage, parents=parents)
-
-    materialized = node["config"]["materialized"]
-    keeps_rows = materialized == "snapshot" or (materialized == "incremental" and not build.full_refresh)
-    return merged(earlier.lineage, lineage) if keeps_rows and earlier and earlier.lineage else lineage
+    nodes: Collection[str]
+    untraced: Collection[str] = ()  # those, or ephemeral models, whose code may not be what was traced
+    keeping_rows: Collection[str] = ()
+    places: Mapping[str, Place] = {}  # of the tables with no SQL that it reads or builds
+    renamed: Mapping[str, str] = {}  # node -> the node that last built its table
 
 
-def flows_of(node: Mapping[str, Any], sql: str, lexicon: Lexicon) -> Lineage:
-    config = node["config"]
-    if not sql or node.get("language", "sql") != "sql" or WRITES.search(json.dumps(config.get("post-hook"))):
-        return UNREADABLE
-    lineage = name_flows(sql, lexicon)
-    if node["resource_type"] != "snapshot":
-        return lineage
-    used = re.findall(r"\w+", folded(f"{config.get('unique_key')} {config.get('updated_at')}"))
-    renamed = config.get("snapshot_meta_column_names") or {}
-    added = {folded(renamed.get(name) or name): used for name in SNAPSHOT_COLUMNS}
-    return merged(lineage, Lineage(made_from=added))
+def unpacked(rows: list[PackedLog]) -> OriginLog | None:
+    if not rows:
+        return None
+    log: OriginLog = decoded(OriginLog, json.loads(zlib.decompress(base64.b64decode(rows[0].packed))))
+    return log
 
 
-def merged(old: Lineage, new: Lineage) -> Lineage:
-    """Of a table that has rows from both."""
-    parents = old.parents | new.parents
-    for name in old.parents.keys() & new.parents.keys():
-        before = old.parents[name]
-        after = new.parents[name]
-        parents[name] = sorted({*before, *after}) if before and after else None
-    made_from = {
-        name: sorted({*old.made_from.get(name, ()), *new.made_from.get(name, ())})
-        for name in old.made_from | new.made_from
-    }
-    return Lineage(parents, made_from, sorted({*old.unplaced, *new.unplaced}))
+def packed(log: OriginLog) -> list[PackedLog]:
+    return [PackedLog(base64.b64encode(zlib.compress(json.dumps(log, default=plain).encode())).decode())]
 
 
-def columns_of(session: Session, relation: str) -> list[str] | None:
-    with suppress(session.error):
-        return sorted(map(folded, session.columns(relation)))
-    return None
+class Origins:
+    def __init__(self, session: Session, run: Run) -> None:
+        self.session = session
+        self.run = run
+        self.records = records_of(session, run)
+        self.nodes = run.product.get("table_nodes", {})
+        self.own = set(self.nodes.values())
+
+    @cached_property
+    def steps(self) -> Steps:
+        return read_steps(self.run.product)
+
+    def log_in(self, records: Records) -> OriginLog:
+        if log := unpacked(records.origins.read()):
+            return log
+        builds = [build for build in records.builds.read() if build.identifier]
+        generations = sorted(records.generations.read(), key=lambda generation: not generation.is_current)
+        return log_of_older_format(builds, generations, self.nodes, self.steps)
+
+    def later_marks(self, followed: Mapping[str, Collection[str]] = {}) -> LaterMarks:
+        log = self.log_in(self.records) if self.run.product.get("has_pii") else OriginLog()
+        return LaterMarks(log, self.steps if log.edges else {}, self.session, followed)
+
+    def in_generations(self, generations: Iterable[Generation]) -> dict[int, dict[str, set[str]]]:
+        """What later marks reach, by generation and table."""
+        marks = self.later_marks()
+        return {
+            generation.number: {
+                table: marks.in_rows((self.nodes | generation.nodes).get(table, table), built_at(generation))
+                for table in {*generation.copies, *(view.table_name for view in generation.views)}
+            }
+            for generation in generations
+        }
+
+    def note(self, work: Work, is_done: bool) -> None:
+        """Once before the work too, since a task may not live to record what it wrote."""
+        wanted = self.edges_of(work)
+        log = self.log_in(self.records)
+        elsewhere = list(self.history_elsewhere(set(work.keeping_rows) - built_by(log)))
+
+        def noted(log: OriginLog) -> OriginLog:
+            log = reduce(merged, elsewhere, log)
+            now = time.time()
+            edges = list(self.updated(log, wanted, work, now) if is_done else self.started(log, wanted, now))
+            return OriginLog(edges, self.known_since(log, edges, now))
+
+        if not is_same(noted(log), log):
+            with self.session.transaction():
+                self.session.take_turn(self.records.home)
+                self.records.origins.replace(packed(self.pruned(noted(self.log_in(self.records)))))
+
+    def edges_of(self, work: Work) -> dict[str, list[Edge]]:
+        """By child: for these nodes, and for all above them that no other task of the product builds."""
+
+        def parents(node: str) -> list[str]:
+            return [
+                parent for parent in self.steps.get(node, NO_STEP).get("flows", ()) if parent not in self.own
+            ]
+
+        wanted: dict[str, list[Edge]] = {}
+        for node in reachable(work.nodes, parents):
+            edges = wanted[node] = []
+            flows = self.steps.get(node, NO_STEP).get("flows", {})
+            is_external = "is_external" in self.steps.get(node, NO_STEP)
+            for parent, flow in flows.items():
+                is_untraced = node in work.untraced and parent != node
+                edge = unknown_edge(parent, node) if is_untraced else edge_of(parent, node, flow)
+                edges.append(replace(edge, is_outside=node not in self.own and not is_external))
+            if node in work.keeping_rows and node not in flows:
+                edges.append(Edge(node, node, star=[]))
+
+        columns = self.session.catalog.columns(set(work.places.values()))
+        for node, place in work.places.items():
+            if names := sorted(folded(column.name) for column in columns.get(place, ())):
+                wanted.setdefault(node, []).append(Edge(node, node, columns=names, place=list(place)))
+        return wanted
+
+    def started(self, log: OriginLog, wanted: Mapping[str, list[Edge]], now: float) -> Iterator[Edge]:
+        yield from log.edges
+        current = current_edges(log.edges)
+        for node, edges in wanted.items():
+            yield from (
+                replace(new, since=now, started_by=self.run.id) for new in edges if new not in current[node]
+            )
+
+    def updated(
+        self, log: OriginLog, wanted: Mapping[str, list[Edge]], work: Work, now: float
+    ) -> Iterator[Edge]:
+        yield from (edge for edge in log.edges if edge.until is not None or edge.child not in wanted)
+        current = current_edges(log.edges)
+        for node, new_edges in wanted.items():
+            earlier = [
+                edge for edge in current[node] if edge.started_by != self.run.id or edge not in new_edges
+            ]
+            is_refreshed = node in self.own and node not in work.keeping_rows
+            rows_since = min((edge.since for edge in earlier if edge.keeps_rows), default=now)
+            if former := work.renamed.get(node):
+                rows_since = min(rows_since, now - 1)
+                yield Edge(former, node, star=[], since=rows_since, until=now)
+
+            has_new_shape = any(edge.columns is not None for edge in new_edges)
+            staying = [
+                edge
+                for edge in earlier
+                if (edge in new_edges and not (edge.keeps_rows and is_refreshed))
+                or (edge.columns is not None and not has_new_shape)
+            ]
+            yield from (replace(edge, started_by="") for edge in staying)
+            yield from (replace(edge, until=now, started_by="") for edge in earlier if edge not in staying)
+            for edge in (edge for edge in new_edges if edge not in staying):
+                yield replace(edge, since=rows_since if edge.keeps_rows and not is_refreshed else now)
+
+    def known_since(self, log: OriginLog, edges: list[Edge], now: float) -> dict[str, dict[str, float]]:
+        today = TodaysPii(self.steps)
+        return {
+            parent: {column: log.known_since.get(parent, {}).get(column, now) for column in sorted(columns)}
+            for parent in sorted({edge.parent for edge in edges})
+            if (columns := today.of(parent))
+        }
+
+    def pruned(self, log: OriginLog) -> OriginLog:
+        """Without the edges that ended before the oldest rows were written."""
+        oldest = min(map(built_at, self.records.generations.read()), default=inf)
+        for edge in sorted(log.edges, key=lambda edge: edge.until or inf, reverse=True):
+            if edge.keeps_rows and (edge.until or inf) >= oldest:
+                oldest = min(oldest, edge.since)
+        return replace(log, edges=[edge for edge in log.edges if (edge.until or inf) >= oldest])
+
+    def history_elsewhere(self, tables: set[str]) -> Iterator[OriginLog]:
+        """A table may have moved here with its rows, from a product whose records this role can read."""
+        own = self.records.origins.place
+        for place in self.session.catalog.named(own.name).keys() - {own} if tables else ():
+            if place.schema.startswith(self.run.product["prefix"]) and self.session.is_readable(place):
+                log = unpacked(RecordTable(self.session, *place, PackedLog).read())
+                if log and (moved := tables & built_by(log)):
+                    yield above(moved, log)
+
+    def take_over(self, former: Records) -> None:
+        """The generations of another product come with its log."""
+        self.records.origins.replace(packed(merged(self.log_in(self.records), self.log_in(former))))
+
+
+def is_same(one: OriginLog, other: OriginLog) -> bool:
+    return one.known_since == other.known_since and sorted(map(repr, one.edges)) == sorted(
+        map(repr, other.edges)
+    )
+
+
+def current_edges(edges: Iterable[Edge]) -> dict[str, list[Edge]]:
+    by_child = defaultdict(list)
+    for edge in edges:
+        if edge.until is None:
+            by_child[edge.child].append(edge)
+    return by_child
+
+
+def built_by(log: OriginLog) -> set[str]:
+    """The tables that keep their rows, and that the log's own product has built."""
+    return {edge.child for edge in log.edges if edge.keeps_rows and not edge.is_outside}
+
+
+def above(nodes: Collection[str], log: OriginLog) -> OriginLog:
+    parents = defaultdict(list)
+    for edge in log.edges:
+        parents[edge.child].append(edge.parent)
+    children = set(reachable(nodes, parents.__getitem__))
+    return replace(log, edges=[edge for edge in log.edges if edge.child in children])
+
+
+def merged(own: OriginLog, other: OriginLog) -> OriginLog:
+    """A mark is known once both have known it."""
+    known = own.known_since | other.known_since
+    for parent in {edge.parent for edge in own.edges} & {edge.parent for edge in other.edges}:
+        ours = own.known_since.get(parent, {})
+        theirs = other.known_since.get(parent, {})
+        known[parent] = {column: max(ours[column], theirs[column]) for column in ours.keys() & theirs.keys()}
+    return OriginLog([*own.edges, *other.edges], known)

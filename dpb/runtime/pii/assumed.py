@@ -47,12 +47,8 @@ class Assumed(TypedDict, total=False):
     vars: list[AssumedVar]
     orders: list[AssumedOrder]
     marked: list[MarkedTable]
-    unpublished: dict[str, str]  # checksums of the code by which PII reaches lasting rows, but no port
-    unpublished_vars: list[AssumedVar]  # and the vars of that code
-    lasting: list[str]  # the tables that keep rows, and have PII above them
-    files: dict[str, str]  # checksums of the files by which PII reaches those, from the dbt project
+    unpublished_vars: list[AssumedVar]  # of the code by which PII reaches lasting rows, but no port
     parses_first: bool  # whether to look for new names of a table before dbt writes
-    side_effects: dict[str, list[str]]  # of each node and macro that has any
     # Table or input -> the columns that tracing followed, unless those are just its PII names. It follows an
     # undecided column too, and not an inherited name that the table's SQL does not select.
     followed: dict[str, list[str]]

@@ -1,14 +1,13 @@
 """The checks of what tracing assumed: code, vars, marked columns, and the order of columns."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
+from ..dbt.drift import other_code, other_hooks
 from ..dbt.same_tables import new_same_tables
 from ..reporting import listed
 from .assumed import ANY_COLUMNS, Assumed, AssumedOrder, AssumedVar, MarkedTable
 from .facts import Breach, DbtFacts, node_label
-from .marks import pii_marks
-from .side_effects import new_side_effects
 from .variables import DbtVars, untraced_vars
 
 LONGEST_WHOLE_NAME = 60  # in bytes; a warehouse may cut a longer one short
@@ -20,34 +19,24 @@ def breaches_of(assumed: Assumed, facts: DbtFacts) -> Iterator[Breach]:
     yield from order_breaches(assumed.get("orders", ()), facts)
 
 
-def code_breaches(facts: DbtFacts, reads_pii: bool) -> Iterator[Breach]:
-    """Edits since generation. They have no fix of their own, since the task reports them as drift."""
-    yield from edits(facts.spec.get("traced", {}), facts)
-    for node, parents in facts.spec["nodes"].items():
-        new_parents = set(facts.parents(node)).difference(parents)
-        if any(reads_pii or has_marks_above(parent, facts) for parent in new_parents):
+def code_breaches(facts: DbtFacts) -> Iterator[Breach]:
+    """What only dbt's manifest shows. They have no fix of their own, since the task reports them as drift."""
+    spec = facts.spec
+    traced = spec.get("traced", {})
+    edited = [key for key in traced if key in facts.code and facts.checksum(key) != traced[key]]
+    for key in dict.fromkeys([*edited, *other_code(spec, facts.code)]):
+        nodes = list(traced) if key.startswith("macro.") else [key]
+        yield Breach(nodes, [f"code {key}"], f"{node_label(key)} was edited with no dpb generate", "")
+    for key in other_hooks(spec, facts.code):
+        yield Breach(
+            list(spec["nodes"]), [f"code {key}"], f"{node_label(key)} had hooks that were not traced", ""
+        )
+    for node, parents in spec["nodes"].items():
+        if set(facts.parents(node)).difference(parents):
             yield Breach([node], [], f"{node_label(node)} had a new parent, with no dpb generate", "")
-    for same in new_same_tables(facts.spec, facts.code):
-        if reads_pii or has_marks_above(same.other, facts) or has_marks_above(same.node, facts):
-            cause = f"{node_label(same.node)} was {same.address.label}, which had another name too"
-            yield Breach([same.node], [f"address {same.node}"], cause, "")
-    if (known := facts.spec.get("assumed", {}).get("side_effects")) is not None:
-        for effect in new_side_effects(known, facts.spec["nodes"], facts.code):
-            key = effect.partition(" ")[0]
-            cause = f"{node_label(key)} was edited with no dpb generate"
-            yield Breach(list(facts.spec["nodes"]), [f"code {key}"], cause, "")
-
-
-def edits(checksums: Mapping[str, str], facts: DbtFacts) -> Iterator[Breach]:
-    for key, checksum in checksums.items():
-        if key in facts.code and facts.checksum(key) != checksum:
-            nodes = list(checksums) if key.startswith("macro.") else [key]
-            yield Breach(nodes, [f"code {key}"], f"{node_label(key)} was edited with no dpb generate", "")
-
-
-def has_marks_above(node: str, facts: DbtFacts) -> bool:
-    columns = (facts.code.get(key, {}).get("columns", {}) for key in facts.ancestry(node))
-    return any(True in pii_marks(described.values()).values() for described in columns)
+    for same in new_same_tables(spec, facts.code):
+        cause = f"{node_label(same.node)} was {same.address.label}, which had another name too"
+        yield Breach([same.node], [f"address {same.node}"], cause, "")
 
 
 def var_breaches(assumed: Iterable[AssumedVar], variables: DbtVars) -> Iterator[Breach]:

@@ -1,6 +1,5 @@
 """The PII checks of a dbt task: before dbt writes, and once it has."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from graphlib import TopologicalSorter
@@ -9,6 +8,10 @@ from typing import Any, NamedTuple
 from ..dbt.commands import DbtBuild
 from ..dbt.variables import given_vars, with_run_vars
 from ..inputs.places import input_places, input_relations
+from ..lineage.edges import edge_of, outputs
+from ..lineage.later_marks import NO_STEP
+from ..lineage.recording import Work
+from ..lineage.steps import Steps
 from ..product import DbtSettings, DbtSpec
 from ..records.builds import records_of
 from ..records.pii import KnownFlow, TablePii, UntracedRows
@@ -16,20 +19,18 @@ from ..records.tables import Build
 from ..reporting import TaskError
 from ..run import Run
 from ..warehouses.base import Session
+from ..warehouses.catalog import Place
 from .assumed import REBUILT_EACH_TIME, Assumed
-from .breaches import breaches_of, code_breaches, edits, var_breaches
-from .edited_files import note_unchecked, rows_of_edited_files, withdraw_note
+from .breaches import breaches_of, code_breaches, var_breaches
 from .facts import Breach, DbtFacts
 from .holdings import NewBuild, ParentPii, released, untraced_rows
-from .marks import folded
 from .masked_inputs import null_columns
 from .node_places import remember_places, remembered_places
 from .product_pii import ProductPii, parents_in_stage
 from .retired_tables import unmarked_old_tables
-from .variables import DbtVars, reads_vars_file
+from .variables import DbtVars, reads_vars_file, untraced_vars
 
 REBUILT_BY_FULL_REFRESH = ("incremental", "materialized_view")
-ALIAS = re.compile(r'\bas\s+"?\w+')
 
 
 class CheckedBuilds(NamedTuple):
@@ -44,8 +45,19 @@ def check_before_dbt(spec: DbtSpec, run: Run, session: Session, settings: DbtSet
         raise TaskError(failure)
     product = ProductPii(session, run, {})
     product.history.announce(traced_pii(product, spec, table) for table in spec["tables"])
-    if rows := rows_of_edited_files(spec, run):
-        note_unchecked(rows, spec, product.history)
+    steps = product.origins.steps
+    nodes = list(spec["tables"].values())
+    lasting = [node for node in nodes if node in steps.get(node, NO_STEP).get("flows", ())]
+    product.origins.note(Work(nodes, untraced_nodes(spec, run, steps, variables), lasting), is_done=False)
+
+
+def untraced_nodes(spec: DbtSpec, run: Run, steps: Steps, variables: DbtVars) -> set[str]:
+    """Those whose steps may not say where this run puts their columns."""
+    if run.is_stale:
+        return set(spec["nodes"])
+    limits = (var for node in spec["nodes"] for var in steps.get(node, NO_STEP).get("vars", ()))
+    given = [var for var in limits if var["name"] in variables.given]
+    return {model for var in untraced_vars(given, variables) for model in var.models}
 
 
 def check_dbt_builds(
@@ -107,23 +119,21 @@ class DbtGuard:
         self.breaches = list(breaches_of(self.assumed, self.facts))
         self.breaches += unmarked_old_tables(self.facts, self.product.history)
         # These fail nothing. Their rows are on record, for the day that they get a path to a port.
-        self.unpublished_edits = [
-            *edits(self.assumed.get("unpublished", {}), self.facts),
-            *var_breaches(self.assumed.get("unpublished_vars", ()), self.facts.variables),
-        ]
+        self.unpublished = list(var_breaches(self.assumed.get("unpublished_vars", ()), self.facts.variables))
 
     def check(self, has_failed: bool) -> CheckedBuilds:
-        if has_failed:  # as it has if the code is not what was generated
-            self.breaches += code_breaches(self.facts, reads_pii=bool(self.run.product["pii"]))
+        # It has, if the code is not what was generated.
+        drift = list(code_breaches(self.facts)) if has_failed else []
+        if "has_pii" in self.spec:  # otherwise it is enough that the rows' origins are unknown
+            self.breaches += drift
         tables = {node: self.place_of(node) for node in self.builds}
-        if self.dbt and self.dbt.results and (rows := rows_of_edited_files(self.spec, self.run)):
-            withdraw_note(rows, self.product.history)
         lasting = {
             table.table_name: table
             for node, table in tables.items()
             if self.builds[node].materialized not in REBUILT_EACH_TIME
         }
         earlier = self.product.history.own | self.product.history.of_places(lasting)
+        self.product.origins.note(self.work(drift, {name: earlier[name] for name in lasting}), is_done=True)
         for node in TopologicalSorter(self.spec["nodes"]).static_order():
             if table := tables.get(node):
                 before = earlier.get(table.table_name) or TablePii(table.table_name)
@@ -138,6 +148,33 @@ class DbtGuard:
             return CheckedBuilds(builds, failure_of(self.breaches))
         return CheckedBuilds(builds, "\n".join(self.product.refusals()) or None)
 
+    def work(self, drift: list[Breach], lasting: Mapping[str, TablePii]) -> Work:
+        untraced = untraced_nodes(self.spec, self.run, self.product.origins.steps, self.facts.variables)
+        for breach in drift:
+            below = (
+                node for node in self.spec["nodes"] if set(breach.nodes) & {node, *self.spec["nodes"][node]}
+            )
+            untraced.update(below)
+        keeping_rows = [node for node in self.builds if self.keeps_rows(node, self.is_kept(node))]
+        formers = {node: lasting[self.builds[node].table_name].node for node in keeping_rows}
+        renamed = {node: former for node, former in formers.items() if former not in ("", node)}
+        return Work(list(self.builds), untraced, keeping_rows, self.places_with_no_sql(), renamed)
+
+    def places_with_no_sql(self) -> dict[str, Place]:
+        """Of the seeds that the task builds, and of what it reads whose columns a loader may rename."""
+        places = {node: build.place for node, build in self.builds.items() if build.materialized == "seed"}
+        for parent in {parent for parents in self.spec["nodes"].values() for parent in parents}:
+            if (source := self.facts.code.get(parent, {})).get("source_name"):
+                places[parent] = self.session.dialect.place_of({**source, "alias": source.get("identifier")})
+        for node, name in self.spec.get("ports", {}).items():
+            is_whole = name in self.product.origins.steps.get(node, NO_STEP).get("star_views", ())
+            if is_whole and name in self.product.inputs:
+                places[node] = Place(self.product.inputs[name]["port"], name.partition(".")[2])
+        return places
+
+    def is_kept(self, node: str) -> bool:
+        return not self.dbt or node not in self.dbt.results
+
     def with_null_columns(self, builds: dict[str, Build]) -> dict[str, Build]:
         """Rows that got NULLs from a masked input keep them."""
         if not self.run.product["inputs"]:
@@ -147,7 +184,7 @@ class DbtGuard:
         found = {}
         for node, build in builds.items():
             nulls = null_columns(build.table_name, self.run.product, inputs)
-            is_kept = not self.dbt or node not in self.dbt.results
+            is_kept = self.is_kept(node)
             if is_kept or self.keeps_rows(node, is_kept):
                 nulls.update(earlier.get(build.table_name, ()))
             found[node] = replace(build, null_columns=sorted(nulls))
@@ -193,7 +230,7 @@ class DbtGuard:
         is_doubtful = breaches or any(parent.lingering or parent.untraced for parent in parents.values())
         code = self.code_above(node) if is_doubtful else {}
 
-        is_kept = not self.dbt or node not in self.dbt.results
+        is_kept = self.is_kept(node)
         if is_kept:
             untraced = earlier.untraced
         else:
@@ -216,6 +253,7 @@ class DbtGuard:
             table=table,
             parents=parents,
             namesakes=self.run.product["pii"].get(name, ()),
+            exposed=self.product.exposed(name),
             cleared=self.product.cleared(name),
             cleared_marks=self.assumed.get("cleared", ()),
             vouched=self.product.vouched(name),
@@ -229,7 +267,7 @@ class DbtGuard:
         )
 
     def breaches_above(self, node: str) -> list[Breach]:
-        breaches = [*self.breaches, *self.unpublished_edits]
+        breaches = [*self.breaches, *self.unpublished]
         ancestry = set(self.facts.ancestry(node)) if breaches else set()
         return [breach for breach in breaches if ancestry.intersection(breach.nodes)]
 
@@ -243,13 +281,13 @@ class DbtGuard:
 
     def columns_read_from_itself(self, table: TablePii, earlier: TablePii) -> list[str]:
         """The old PII columns that an incremental model may copy to others, from `{{ this }}`."""
-        node = self.facts.code.get(table.node, {})
-        sql = node.get("compiled_code") or ""
-        if not sql or not node.get("relation_name") or node["relation_name"] not in sql:
+        flow = self.product.origins.steps.get(table.node, NO_STEP).get("flows", {}).get(table.node, {})
+        if not flow.get("moved") or self.is_kept(table.node):
             return []
+        edge = edge_of(table.node, table.node, flow)
         cleared = self.product.cleared(table.table_name) | released(earlier, self.assumed.get("cleared", ()))
-        words = set(re.findall(r"\w+", ALIAS.sub("", folded(sql))))
-        named = words.intersection(earlier.columns) - cleared - set(table.traced)
+        old = earlier.columns - cleared - set(table.traced) - self.product.followed_later(table.table_name)
+        named = {column for column in old if outputs(edge, column) != {column}}
         return sorted(named.intersection(self.facts.columns(table.node) or ())) if named else []
 
     def parent(self, name: str) -> ParentPii:

@@ -8,7 +8,6 @@ from ..digests import digest_of
 from ..graphs import reachable
 from ..product import DbtSpec
 from ..warehouses.base import Session
-from .edited_files import file_checksum
 from .marks import folded
 from .variables import UNSET, DbtVars
 
@@ -79,7 +78,7 @@ class DbtFacts:
         return {subject: self.value_of(subject) for subject in subjects}
 
     def value_of(self, subject: str) -> str:
-        """A digest of `code KEY`, `address NODE`, `columns NODE`, `file PATH` or `var NAME`."""
+        """A digest of `code KEY`, `address NODE`, `columns NODE` or `var NAME`."""
         kind, _, name = subject.partition(" ")
         if kind == "code":
             config = self.code.get(name, {}).get("config") or {}
@@ -88,7 +87,5 @@ class DbtFacts:
             return digest_of(self.code.get(name, {}).get("relation_name"))
         if kind == "columns":
             return digest_of(self.columns(name))
-        if kind == "file":
-            return file_checksum(self.variables.project / name)
         value = self.variables.value(name, None)
         return "unset" if value is UNSET else digest_of(value)

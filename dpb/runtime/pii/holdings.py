@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..digests import digest_of
+from ..records.lineage import ANY_COLUMN
 from ..records.pii import KnownFlow, TablePii, UntracedRows
 from ..reporting import listed
-from .lineage import held_lineage, lineage_after, mixed_columns
+from .lineage import UNKNOWN, combined, held_lineage, lineage_after, mixed_columns
 from .marks import is_among
 
 LINGERING = "lingering"  # the kind of fact that says that a parent's column held PII that was not traced
@@ -26,6 +27,7 @@ class NewBuild(NamedTuple):
     table: TablePii  # its place, and what is traced today
     parents: Mapping[str, ParentPii]  # by table, or by `port.view`
     namesakes: Collection[str]  # PII above it, so old rows that have such a column may hold it
+    exposed: Collection[str]  # reached by a mark that came after the rows; `*` is all
     cleared: Collection[str]  # by `pii: false`
     cleared_marks: Collection[str]  # above it, as `table.column`
     vouched: Collection[str]  # by a `pii_class` of their own
@@ -62,11 +64,12 @@ def pii_after(build: NewBuild, earlier: TablePii) -> TablePii:
             untraced += [rows for rows, _ in lingering_inputs(build)]
             flow = earlier.flow  # it holds again if the edit is undone
 
-    columns = lingering_columns(build, suspects | inherited)
+    exposed = set(build.real_columns() or ()) if ANY_COLUMN in build.exposed else set(build.exposed)
+    columns = lingering_columns(build, suspects | inherited | exposed)
     held = {*build.table.traced, *columns} - inherited  # what a parent's old rows came from is not known
     origins = {name: marks for name, marks in build.table.origins_with(old_rows).items() if name in held}
     distinct = {digest_of(rows.name, rows.facts): rows for rows in untraced}
-    lineage = lineage_of_rows(build, old_rows)
+    lineage = lineage_of_rows(build, old_rows, exposed)
     return replace(
         build.table,
         lineage=lineage,
@@ -83,11 +86,12 @@ def released(table: TablePii, cleared_marks: Collection[str]) -> set[str]:
     return {column for column, marks in table.origins.items() if marks and set(marks).issubset(cleared_marks)}
 
 
-def lineage_of_rows(build: NewBuild, old_rows: TablePii) -> dict[str, list[str]]:
+def lineage_of_rows(build: NewBuild, old_rows: TablePii, exposed: set[str]) -> dict[str, list[str]]:
     mixed = [origins for parent in build.parents.values() for origins in parent.mixed]
     if any(parent.lingering for parent in build.parents.values()):
         mixed.append([])  # that PII may have gone into any column
-    return lineage_after(build.table.lineage or {}, held_lineage(old_rows), mixed, build.vouched)
+    kept = combined(held_lineage(old_rows), dict.fromkeys(exposed, (UNKNOWN,)))
+    return lineage_after(build.table.lineage or {}, kept, mixed, build.vouched)
 
 
 def lingering_columns(build: NewBuild, suspects: set[str]) -> list[str]:

@@ -5,6 +5,9 @@ from dataclasses import replace
 from functools import cached_property
 
 from ..graphs import reachable
+from ..lineage.edges import holds
+from ..lineage.later_marks import LaterMarks
+from ..lineage.recording import Origins
 from ..product import DbtSpec, Location
 from ..publishing.comments import origins_digest
 from ..records.pii import TablePii, UntracedRows
@@ -35,6 +38,7 @@ class ProductPii:
         self.run = run
         self.inputs = inputs
         self.history = History(session, run)
+        self.origins = Origins(session, run)
         self.built: dict[str, TablePii] = {}  # by this task
         self.questions: dict[str, str] = {}  # by the name of untraced rows whose cause is still there
         self.inputs_read: dict[str, ParentPii] = {}
@@ -61,6 +65,26 @@ class ProductPii:
             for spec in self.stages
             for name, columns in spec.get("assumed", {}).get("followed", {}).items()
         }
+
+    @cached_property
+    def traced_before(self) -> dict[str, set[str]]:
+        """By node: the columns that tracing has followed as PII into the table's children."""
+        return {record.node: set(record.origins) for record in self.history.own.values()}
+
+    @cached_property
+    def later_marks(self) -> LaterMarks:
+        return self.origins.later_marks(self.traced_before)
+
+    def exposed(self, table: str) -> set[str]:
+        """The columns that a mark reaches only by the code that wrote some of the rows."""
+        return self.later_marks.in_rows(self.origins.nodes.get(table, table))
+
+    def followed_later(self, table: str) -> set[str]:
+        """A table's PII that the log of origins follows into its children."""
+        record = self.built.get(table) or self.history.own.get(table)
+        columns = record.columns - self.traced_before.get(record.node, set()) if record else ()
+        exposed = self.exposed(table)
+        return {column for column in columns if holds(exposed, column)}
 
     def traced(self, table: str) -> list[str]:
         """The columns that generation found to be PII or made from it, and followed into other tables."""
@@ -95,7 +119,8 @@ class ProductPii:
         record = self.built.get(name) or self.history.own.get(name)
         if not record:
             return ParentPii(self.traced(name))
-        return ParentPii(self.traced(name), record.lingering, record.untraced, record.mixed)
+        lingering = sorted(set(record.lingering) - self.followed_later(name)) if record.lingering else []
+        return ParentPii(self.traced(name), lingering, record.untraced, record.mixed)
 
     def read_input(self, name: str) -> ParentPii:
         """An input that is read masked brings no PII."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from ..lineage.recording import Work
 from ..product import BuildSpec, Location
 from ..records.pii import KnownFlow, TablePii
 from ..records.tables import Build
@@ -13,6 +14,13 @@ from .holdings import NewBuild
 from .product_pii import ProductPii
 
 
+def check_before_function(table: str, run: Run, session: Session) -> None:
+    """Notes the PII that the function is about to write, since it may append rows and then fail."""
+    product = ProductPii(session, run, {})
+    product.history.announce([TablePii(table, traced=product.traced(table), lineage=product.lineage(table))])
+    product.origins.note(Work([product.origins.nodes.get(table, table)]), is_done=False)
+
+
 def check_python_build(
     spec: BuildSpec, run: Run, session: Session, inputs: Mapping[str, Location], build: Build
 ) -> Build:
@@ -22,6 +30,9 @@ def check_python_build(
     """
     table = build.table_name
     product = ProductPii(session, run, inputs)
+    node = product.origins.nodes.get(table, table)
+    keeps_rows = build.has_old_rows
+    product.origins.note(Work([node], (), [node] if keeps_rows else [], {node: build.place}), is_done=True)
     parents = {name: product.parent(name) for name in (*spec["needs"], *inputs)}
     traced = product.traced(table)
     known = {name: sorted(parent.traced) for name, parent in parents.items() if parent.traced}
@@ -31,10 +42,11 @@ def check_python_build(
         ),
         parents=parents,
         namesakes=(),
+        exposed=product.exposed(table),
         cleared=product.cleared(table),
         cleared_marks=(),
         vouched=product.vouched(table),
-        keeps_rows=False,
+        keeps_rows=keeps_rows,
         flow=KnownFlow(known, traced) if known else None,
         code={},
         breaches=(),

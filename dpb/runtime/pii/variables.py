@@ -9,11 +9,16 @@ from typing import Any, NamedTuple
 
 from ..reporting import TaskError
 from .assumed import AssumedVar, Leeway
-from .side_effects import WRITE
 
 FIRST_WITH_VARS_FILE = (1, 12)
 UNSET = object()
 QUERY = re.compile(r"(?i)\b(select|union|intersect|join)\b|;|/\*|\{[{%]")
+WRITE = re.compile(
+    r"""\bupdate\s[^;]*\bset\b | \b(?:insert|merge)\s+(?:or\s+\w+\s+)?into\b | \bcopy\s[^;]*\b(?:from|to)\b
+    | \bcreate\s+(?:\w+\s+){0,3}(?:table|view)\b
+    | \balter\s+table\b[^;]*(?:\brename\b|\busing\b|\bas\s*\()""",
+    re.VERBOSE,
+)
 QUOTE = re.compile(r"""['"\\]|\$\w*\$""")
 LITERAL = re.compile(r"(?i)true|false|[-+]?\d([\d.:+-]|(?<=\d)[Te ](?=[-+]?\d))*((?<=\d)Z)?|'[\w .:+/-]*'")
 FLAGS = {"true": True, "false": False}

@@ -12,7 +12,7 @@ from ..warehouses.store import Load
 from .masks import classify, is_pii, pii_names, policy_of, port_masks, reclassified, with_todays_policy
 from .observe import Observation
 from .ownership import generation_views
-from .published_pii import published_pii
+from .published_pii import is_marked_since, published_pii
 from .request import Mode, Request
 from .row_filters import declared_filter
 
@@ -47,7 +47,7 @@ def next_generation(request: Request, seen: Observation, copies: Mapping[str, Co
             views[position] = replace(view, run_id=old.run_id, changed_at=old.changed_at)
     if earlier.keys() == {(view.place, view.version) for view in views} and current.copies == copies:
         views = [with_consumers_of(earlier[view.place, view.version], view) for view in views]
-        return replace(current, views=views)
+        return replace(current, views=views, built_at=request.time.timestamp())
     return new_generation(request, seen, copies, views)
 
 
@@ -63,15 +63,18 @@ def with_consumers_of(old: PublishedView, view: PublishedView) -> PublishedView:
 def new_generation(
     request: Request, seen: Observation, copies: Mapping[str, Copy], views: list[PublishedView]
 ) -> Generation:
-    known_pii = {**request.outside_pii, **{table: pii_names(table, request, seen) for table in request.pii}}
     return Generation(
         number=next_number(seen),
         run_id=request.run_id,
         copies=dict(copies),
         views=views,
         published_at=request.time,
-        lineage={table: build.lineage for table, build in seen.builds.items() if build.lineage},
-        known_pii={name: sorted(columns) for name, columns in known_pii.items() if columns},
+        built_at=request.time.timestamp(),
+        nodes={
+            view.table_name: request.nodes[view.table_name]
+            for view in views
+            if view.table_name in request.nodes
+        },
     )
 
 
@@ -183,22 +186,22 @@ def with_todays_masks(generation: Generation, request: Request, seen: Observatio
     pii_by_table = published_pii(generation, request, seen)
 
     def tightened_copy(copy: Copy) -> Copy:
-        pii = pii_by_table[copy.table]
-        columns = [
-            replace(column, is_pii=column.is_pii or is_pii(column.name, pii)) for column in copy.columns
-        ]
-        columns = [reclassified(column, copy.table, column.name, request) for column in columns]
+        columns = []
+        for column in copy.columns:
+            if is_marked_since(column.name, copy.table, generation, request, seen):
+                column = replace(column, is_pii=True, pii_class=None)
+            elif is_pii(column.name, pii_by_table[copy.table]):
+                column = replace(column, is_pii=True)
+            columns.append(reclassified(column, copy.table, column.name, request))
         return replace(copy, columns=columns)
 
+    def tightened_column(column: ViewColumn, table: str) -> ViewColumn:
+        if column.source and is_marked_since(column.source, table, generation, request, seen):
+            return replace(column, is_masked=True, pii_class=None)
+        return replace(column, is_masked=column.is_masked or is_pii(column.source, pii_by_table[table]))
+
     def tightened_view(view: PublishedView) -> PublishedView:
-        pii = pii_by_table[view.table_name]
-        columns = [
-            replace(
-                column,
-                is_masked=column.is_masked or is_pii(column.source, pii),
-            )
-            for column in view.view_columns
-        ]
+        columns = [tightened_column(column, view.table_name) for column in view.view_columns]
         readers = set(pii_readers.get(view.port, ()))
         may_widen = generation.is_current and is_as_declared(view, request)
         if not may_widen:

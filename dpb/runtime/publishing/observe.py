@@ -51,6 +51,8 @@ class Observation:
     near_copies: frozenset[tuple[str, int]] = frozenset()  # (table, slot) with a small difference
     lost_copies: frozenset[tuple[int, str]] = frozenset()  # (generation, table)
     unfit_conditions: UnfitConditions = field(default_factory=dict)
+    # By generation and table: the columns that later marks reach by the code of that time.
+    later_pii: Mapping[int, Mapping[str, set[str]]] = field(default_factory=dict)
 
     @property
     def current(self) -> Generation | None:

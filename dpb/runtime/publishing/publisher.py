@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..inputs.readings import require_same_inputs
-from ..product import Product
+from ..lineage.recording import Origins
 from ..records.opening import open_records, reading_records
 from ..records.tables import now
 from ..reporting import TaskError, first_line, listed
@@ -40,15 +40,8 @@ def request_for(run: Run, mode: Mode) -> Request:
         takes_over=run.options.take_over,
         row_changes=spec.get("row_changes", ()),
         generation=None if isinstance(run.options.rollback, bool) else run.options.rollback,
-        outside_pii=dict.fromkeys(outside_parents(product), ()) | spec.get("outside_pii", {}),
-        knows_all_pii="outside_pii" not in spec,
+        nodes=product.get("table_nodes", {}),
     )
-
-
-def outside_parents(product: Product) -> list[str]:
-    stages = (spec for spec in product["tasks"].values() if "nodes" in spec)
-    nodes = (parent for spec in stages for parents in spec["nodes"].values() for parent in parents)
-    return [*product["inputs"], *nodes]
 
 
 def roll_back(run: Run, request: Request) -> None:
@@ -104,6 +97,7 @@ def carry_out(run: Run, request: Request, lock: Sequence[int]) -> None:
 
 def planned(session: Session, run: Run, request: Request) -> Publication:
     seen = observe(session, request)
+    seen = replace(seen, later_pii=Origins(session, run).in_generations(seen.generations))
     plan = plan_publish(request, seen, session.dialect)
     if plan.refusals:
         raise TaskError("\n".join(sorted(plan.refusals)))

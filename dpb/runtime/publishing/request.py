@@ -40,8 +40,7 @@ class Request:
     taken_ports: frozenset[str] = frozenset()  # which it has just got the records of, from another product
     row_changes: Sequence[RowChangeSpec] = ()
     generation: int | None = None  # to roll back to, if not the one before
-    outside_pii: Mapping[str, Collection[str]] = field(default_factory=dict)  # by input or dbt node
-    knows_all_pii: bool = False  # whether one that is not among those has none
+    nodes: Mapping[str, str] = field(default_factory=dict)  # the id of each table
 
     @property
     def mark(self) -> str:

@@ -1,10 +1,9 @@
 """The plan of a rollback: which kept generation becomes the current one, and what its views show today."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..lineage.new_marks import holds, newly_pii
 from ..pii.marks import folded
 from ..product import Port, View
 from ..records.lineage import ANY_COLUMN
@@ -13,7 +12,6 @@ from ..reporting import TaskError, listed
 from ..warehouses.catalog import Column, Kind, Place, Relation
 from ..warehouses.dialect import Dialect
 from .generations import declared_view, in_readers_order, picked_columns, with_todays_masks
-from .masks import pii_names
 from .observe import BuiltTable, Observation
 from .refusals import readers_of, ways_round
 from .request import Request
@@ -74,17 +72,7 @@ class RollbackPlanner:
         self.sharing_columns = seen.generations if dialect.partitions_copies else []
         self.warnings: list[str] = []
         self.refusals: list[str] = []
-        latest = {table: build.lineage for table, build in seen.builds.items() if build.lineage}
-        self.newly_pii = newly_pii(old, self.todays_pii, latest)
         self.copies = {table: self.masked_copy(copy) for table, copy in old.copies.items()}
-
-    def todays_pii(self, name: str) -> Collection[str] | None:
-        outside = self.request.outside_pii
-        if name in self.request.pii:
-            return pii_names(name, self.request, self.seen)
-        if name in self.old.lineage or self.request.knows_all_pii:  # a table that is gone has no marks
-            return outside.get(name, ())
-        return outside.get(name)
 
     def masked_copy(self, copy: Copy) -> Copy:
         return replace(copy, columns=[self.masked_column(copy.table, column) for column in copy.columns])
@@ -98,8 +86,7 @@ class RollbackPlanner:
             for other in generation.copies[table].columns
             if other.stored_as == column.stored_as and other.is_pii
         ]
-        is_new = holds(self.newly_pii[table], column.name)
-        if is_new or any(other.pii_class != column.pii_class for other in sharing):
+        if any(other.pii_class != column.pii_class for other in sharing):
             return replace(column, is_pii=True, pii_class=None)
         return replace(column, is_pii=column.is_pii or bool(sharing))
 
@@ -231,7 +218,7 @@ class RollbackPlanner:
         masked = [
             name for name in after if after[name].is_masked and name in before and not before[name].is_masked
         ]
-        if masked and ANY_COLUMN in self.newly_pii[view.table_name]:
+        if masked and ANY_COLUMN in self.seen.later_pii.get(self.old.number, {}).get(view.table_name, ()):
             yield (
                 f"{view.place} masks {listed(masked)}: dpb cannot tell that generation {self.old.number} "
                 "kept them apart from what has been marked as PII since"

@@ -9,7 +9,8 @@ from collections.abc import Collection, Iterable
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
-from ..lineage.recording import merged
+from ..lineage.older_formats import built_at
+from ..lineage.recording import Origins
 from ..records.opening import bring_up_to_date, open_records
 from ..records.tables import Copy, Generation, Label, Records
 from ..reporting import TaskError, listed
@@ -21,7 +22,7 @@ from .apply import lock_patience
 from .comments import mark_of, marked_product
 from .grants import has_grants, set_grants
 from .masks import needs_hash_key
-from .observe import UPDATED_IN_PLACE, Observation, hides_something, read_generations
+from .observe import Observation, hides_something, read_generations
 from .ownership import recorded_views, strike_ports, views_of_other_products, with_ports
 from .publisher import carry_out, request_for, withdraw_ports
 from .refusals import exposed_copies
@@ -112,14 +113,12 @@ class Handover:
 
     def copy_table_records(self) -> None:
         """A table's masks and origins, for as long as it has its old rows."""
+        Origins(self.session, self.run).take_over(self.old)
         known = self.new.pii.distinct("table_name")
         self.new.pii.insert(record for record in self.old.pii.read() if record.table_name not in known)
         builds = {build.table_name: build for build in self.new.builds.read()}
         for old in self.old.builds.read(table_name=list(self.request.pii)):
-            if not (own := builds.get(old.table_name)):
-                builds[old.table_name] = replace(old, receipt=None)
-            elif own.materialized in UPDATED_IN_PLACE and own.lineage and old.lineage:
-                builds[old.table_name] = replace(own, lineage=merged(old.lineage, own.lineage))
+            builds.setdefault(old.table_name, replace(old, receipt=None))
         self.new.builds.replace(builds.values())
 
     def copy_generations(self, own: list[Generation]) -> None:
@@ -232,9 +231,9 @@ def with_other_names(generation: Generation, own: Iterable[Generation]) -> Gener
         else view
         for view in generation.views
     ]
-    return replace(
-        generation, views=views, copies={names[name]: copy for name, copy in generation.copies.items()}
-    )
+    copies = {names[name]: copy for name, copy in generation.copies.items()}
+    nodes = {names.get(name, name): node for name, node in generation.nodes.items()}
+    return replace(generation, views=views, copies=copies, nodes=nodes)
 
 
 def joined(own: Generation, taken: Generation) -> Generation:
@@ -242,8 +241,8 @@ def joined(own: Generation, taken: Generation) -> Generation:
         own,
         views=[*own.views, *taken.views],
         copies=own.copies | taken.copies,
-        lineage=taken.lineage | own.lineage,
-        known_pii=taken.known_pii | own.known_pii,
+        nodes=taken.nodes | own.nodes,
+        built_at=min(built_at(own), built_at(taken)),
     )
 
 

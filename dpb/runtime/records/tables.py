@@ -11,7 +11,7 @@ from typing import Any
 from ..warehouses.base import Session
 from ..warehouses.catalog import ColumnType, Place
 from ..warehouses.masks import HASH_KEY_TABLE, Mask
-from .lineage import Lineage
+from .lineage import Lineage, PackedLog
 from .pii import NodePlace, TablePii
 from .receipts import Receipt
 from .rows import RecordTable
@@ -47,6 +47,7 @@ class Build:
     identifier: str = ""
     dbt_schema: str | None = None  # of the dbt target; None for a Python table
     materialized: str | None = None
+    has_old_rows: bool = False  # of a Python table: its function wrote into the table that was there
     unique_key: list[str] = field(default_factory=list)
     pii_columns: list[str] = field(default_factory=list)  # masked, if the table has them
     lingering_pii: list[str] = field(default_factory=list)  # those of them that only earlier builds fed
@@ -54,7 +55,7 @@ class Build:
     null_columns: list[str] = field(default_factory=list)  # they pass on what an input's mask made NULL
     marked_columns: list[str] = field(default_factory=list)  # its own marks, which it must have
     dbt_marks: dict[str, bool] = field(default_factory=dict)
-    lineage: Lineage | None = None
+    lineage: Lineage | None = None  # only earlier versions wrote it
     receipt: Receipt | None = None  # what it was made from, for a retry or the cache
     warnings: dict[str, list[str]] = field(default_factory=dict)  # by task
     description: str = ""
@@ -166,8 +167,11 @@ class Generation:
     announced_on: list[str] = field(default_factory=list)  # the orchestrators that have told the consumers
     published_at: datetime = field(default_factory=now)  # when it last became current
     table_rows: dict[str, int] = field(default_factory=dict)  # of the tables with the rule `row_change`
-    lineage: dict[str, Lineage] = field(default_factory=dict)  # of each of the product's tables
-    known_pii: dict[str, list[str]] = field(default_factory=dict)  # of those and their parents, at the time
+    built_at: float | None = None  # when its rows were the tables' own, as a time in the log of origins
+    nodes: dict[str, str] = field(default_factory=dict)  # by which that log knows each table
+    # What earlier versions wrote in place of those two: the lineage of each table, and the PII of the time.
+    lineage: dict[str, Lineage] = field(default_factory=dict)
+    known_pii: dict[str, list[str]] = field(default_factory=dict)
     restored_by: str | None = None  # the run that last rolled back to it
 
 
@@ -236,6 +240,7 @@ class Records:
         self.publisher = record_table(session, home, "_dpb_publisher", Publisher)
         self.builds = record_table(session, home, "_dpb_builds", Build)
         self.pii = record_table(session, home, "_dpb_pii", TablePii)
+        self.origins = record_table(session, home, "_dpb_origins", PackedLog)
         self.node_places = record_table(session, home, "_dpb_node_places", NodePlace)
         self.tests = record_table(session, home, "_dpb_tests", RecordedTest)
         self.python_tables = record_table(session, home, "_dpb_python_tables", PythonTable)

@@ -12,7 +12,6 @@ from ..dbt_tables import DbtOutcome, record_dbt_build, record_kept_tables
 from ..history.dbt_findings import report_dbt_build
 from ..inputs.places import input_places, input_relations
 from ..pii.dbt_guard import check_before_dbt
-from ..pii.edited_files import rows_of_edited_files
 from ..pii.masked_inputs import require_clear_inputs
 from ..product import DbtSpec, Location
 from ..records.builds import start_builds
@@ -91,8 +90,6 @@ def carry_out(plan: DbtPlan, dbt: DbtCommands) -> DbtBuild | None:
 
     if run.product["prefix"]:
         claim_dbt_tables(dbt)
-    if rows_of_edited_files(dbt.spec, run):
-        _ = dbt.parsed  # an edit that dbt cannot read must fail before its rows are on record
     refuse_new_same_tables(dbt)
     kept = plan.kept
     with run.warehouse.session() as session:

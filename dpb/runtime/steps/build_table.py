@@ -28,7 +28,8 @@ def build_table(spec: BuildSpec, run: Run) -> None:
         build_python_table(spec, run, lambda rendered, context: call_function(rendered, run, context))
 
 
-def call_function(spec: BuildSpec, run: Run, context: Mapping[str, Any]) -> None:
+def call_function(spec: BuildSpec, run: Run, context: Mapping[str, Any]) -> bool:
+    """Whether it returned its table, which is then written."""
     with user_function(run.root, spec["file"], spec["function"]) as function, ExitStack() as opened:
         arguments = json.loads(json.dumps(spec["params"]))  # a copy, which the function may change
         if "context" in inspect.signature(function).parameters:
@@ -39,7 +40,7 @@ def call_function(spec: BuildSpec, run: Run, context: Mapping[str, Any]) -> None
             )
         returned = function(**arguments)
         if not is_table(returned):
-            return
+            return False
         if not run.connection:
             raise TaskError(
                 f"{spec['function']} returned its table, which dpb cannot write with warehouse: other; "
@@ -57,3 +58,4 @@ def call_function(spec: BuildSpec, run: Run, context: Mapping[str, Any]) -> None
                 f"{spec['table']} is as it was"
             ) from None
     run.log.info(f"wrote {counted(rows, 'row')}")
+    return True

@@ -1,58 +1,127 @@
-"""What a mark that is added to `people.email` later masks, in rows that this SQL wrote."""
+"""What a later mark on `raw.visits.guest` masks, in rows that earlier SQL wrote."""
 
 from dataclasses import replace
 
 import pytest
 
-from dpb.runtime.lineage.name_flows import name_flows
-from dpb.runtime.lineage.new_marks import holds, newly_pii
-from dpb.runtime.records.lineage import Lineage
-from dpb.runtime.records.tables import Generation
+from dpb.cli.workspace import Workspace
+from dpb.runtime.lineage.edges import edge_of, holds
+from dpb.runtime.lineage.later_marks import LaterMarks
+from dpb.runtime.lineage.older_formats import built_at, log_of_older_format
+from dpb.runtime.records.lineage import Lineage, OriginLog
+from dpb.runtime.records.tables import Build, Copy, Generation
+from tests.support.manifests import Sketch
 
 ALL = "id x y"
+OUT = "model.shop.out"
+VISITS = "source.shop.raw.visits"
+CLEAN = "select 1 as id, 2 as x, 3 as y"
+EACH_COLUMN = "{% for c in adapter.get_columns_in_relation(source('raw', 'visits')) %}"
+
+
+@pytest.fixture
+def shop(tmp_path):
+    sketch = Sketch(tmp_path / "repo")
+    sketch.sources.clear()
+    return sketch.source("visits").source("shops").publish("out")
+
+
+def steps_of(shop):
+    shop.save()
+    return Workspace.around(shop.root, shop.manifest).plan().steps.above([OUT])
+
+
+def edges_of(steps):
+    flows = ((node, step.get("flows", {})) for node, step in steps.items())
+    return [edge_of(parent, node, flow) for node, of_node in flows for parent, flow in of_node.items()]
+
+
+def masked(names):
+    return " ".join(column for column in ALL.split() if holds(names, column))
+
+
+def reached(then, today):
+    return masked(LaterMarks(OriginLog(edges_of(then)), today, None, {}).in_rows(OUT))
 
 
 @pytest.mark.parametrize(
-    ("sql", "masked"),
+    ("sql", "columns"),
     [
-        ("select id, email as x, 'email' as y from people", "x"),
-        ('select p.id, lower("Email") x, count(*) as y from "db"."main"."people" as p group by 1', "x"),
-        ("with a as (select id, email as m from people) select id, m || '' as y, 1 as x from a", "y"),
-        ("select id, cast(n as int) as x, n as y from people where email is not null -- email as x", ""),
-        ("select id, n is distinct from email as x, 1 as y from people join o on o.k = email", "x"),
-        ("select id, 1 as x, n as y from o union all select id, 2, email from people", "y"),
-        ("select id, to_json(p) as x, p.n as y from people p", "x"),
-        ("select id, row(p.*) as x, p.n as y from people p", "x"),
-        ("select id, (select max(email) from people) as x, n as y from o", "x"),
-        ("select * replace (email as x) from people", "x"),
-        ("select distinct on (n) id, email.domain as y, 1 as x from people", "y"),
-        ("select id, email::text from people", ALL),
-        ("select * from o union all select * from people", ALL),
-        ("select * from people as t (id, x, y)", ALL),
-        ("with t (id, x, y) as (select * from people) select * from t", ALL),
-        ("select id, x, y from people, unnest(email) x", ALL),
-        ("select id, columns('e.*') as x from people", ALL),
-        ("select id, #2 as x from people", ALL),
-        ("unpivot people on email into name x value y", ALL),
-        ("select (id", ALL),
+        ("select id, guest as x, 'guest' as y from @raw.visits", "x"),
+        ("with a as (select id, guest as m from @raw.visits) select id, m || '' as y, 1 as x from a", "y"),
+        ("select id, count(guest) as x, n as y from @raw.visits where guest is not null group by all", ""),
+        ("select id, md5(guest) as x, n as y from @raw.visits", "x"),
+        ("select s.id, s.x, s.y from @raw.shops s join @raw.visits v on s.x = v.guest", "x"),
+        ("select s.* from @raw.shops s join @raw.visits v on s.x = lower(v.guest)", "x"),
+        ("select id, x, y from @raw.shops where y in (select guest from @raw.visits)", "y"),
+        ("select id, 1 as x, n as y from @raw.shops union all select id, 2, guest from @raw.visits", "y"),
+        ("select id, to_json(v) as x, v.n as y from @raw.visits v", "x"),
+        ("select id, (select max(guest) from @raw.visits) as x, n as y from @raw.shops", "x"),
+        ("select * replace (guest as x) from @raw.visits", "x"),
+        ("select id, guest || '' from @raw.visits", ALL),
+        ("select * from @raw.shops union all select * from @raw.visits", ALL),
+        ("select id, columns('g.*') as x from @raw.visits", ALL),
+        ("select id, guest as x from raw.visits", ALL),
+        ("select id, guest as x from {{ env_var('TABLE') }}", ALL),
+        ("select id, {{ env_var('COLUMN') }} as x from @raw.visits", ALL),
+        (
+            f"select id {EACH_COLUMN}{{% if 'gu' in c.name %}}, {{{{ c.name }}}} as x{{% endif %}}{{% endfor %}} from @raw.visits",
+            ALL,
+        ),
+        ("select {{ dbt_utils.star(source('raw', 'visits')) }} from @raw.visits", ""),
+        ("select {{ dbt_utils.star(source('raw', 'visits'), prefix='a_') }} from @raw.visits", ALL),
+        ("select (id from @raw.visits", ALL),
     ],
 )
-def test_a_new_mark_reaches_the_columns_that_old_sql_may_have_made_of_it(sql, masked):
-    lineage = {"t": replace(name_flows(sql), parents={"people": None})}
-    today = {"people": ["email"], "t": []}
-
-    found = newly_pii(Generation(1, "run", {}, [], lineage=lineage), today.get, {})
-    assert [column for column in ALL.split() if holds(found["t"], column)] == masked.split()
-
-    known = Generation(1, "run", {}, [], lineage=lineage, known_pii={"people": ["email"]})
-    assert newly_pii(known, today.get, {})["t"] == set()
+def test_it_reaches_the_columns_that_old_sql_may_have_made_of_it(shop, sql, columns):
+    then = steps_of(shop.model("out", sql))
+    assert reached(then, steps_of(shop.model("out", CLEAN).source("visits", "guest"))) == columns
 
 
-def test_python_is_masked_whole_only_for_a_column_that_its_input_had():
-    lineage = {"t": Lineage({"people": ["id", "email"]}, unplaced=["*"], columns=["id", "mail"])}
-    generation = Generation(1, "run", {}, [], lineage=lineage)
-    assert newly_pii(generation, {"people": ["phone"], "t": []}.get, {})["t"] == set()
-    assert newly_pii(generation, {"people": ["email"], "t": []}.get, {})["t"] == {"*"}
-    assert newly_pii(generation, {"t": []}.get, {})["t"] == {"*"}
-    latest = {"t": Lineage(columns=["id", "contact"])}
-    assert newly_pii(generation, {"people": [], "t": ["contact"]}.get, latest)["t"] == {"contact", "mail"}
+def test_it_follows_old_sql_further_up_and_a_hook(shop):
+    shop.model("staged", "select id, guest as who from @raw.visits", materialized="ephemeral")
+    then = steps_of(shop.model("out", "select id, who as y from @staged"))
+    shop.model("staged", "select id, '' as who from @raw.visits").source("visits", "guest")
+    assert reached(then, steps_of(shop)) == "y"
+
+    hook = {"post-hook": [{"sql": "insert into {{ this }} select id, guest, 1 from raw.visits"}]}
+    then = steps_of(shop.source("visits").model("out", CLEAN, **hook))
+    assert reached(then, steps_of(shop.model("out", CLEAN).source("visits", "guest"))) == ALL
+
+
+def test_code_that_is_still_there_is_left_to_todays_marks_and_reviews(shop):
+    for sql in ("select id, md5(guest) as x from @raw.visits", "select columns('x') from @raw.visits"):
+        then = steps_of(shop.source("visits").model("out", sql))
+        shop.source("visits", "guest").model("out", sql, marks={"x": False}, meta={"pii_reviewed": ["guest"]})
+        assert reached(then, steps_of(shop)) == ""
+
+
+def test_an_edit_changes_no_other_step_and_a_chain_grows_by_its_length(shop):
+    shop.model("m0", "select id, guest from @raw.visits")
+    for number in range(1, 30):
+        shop.model(f"m{number}", f"select *, guest || 'a' as g from @m{number - 1}")
+    before = steps_of(shop.model("out", "select id from @m29"))
+    after = steps_of(shop.model("m0", "select id, guest, 1 as more from @raw.shops"))
+    assert [node for node in before if before[node] != after[node]] == ["model.shop.m0"]
+    assert len(str(before["model.shop.m29"])) == len(str(before["model.shop.m11"]))
+
+
+def test_what_earlier_versions_recorded_masks_by_names_and_an_older_generation_whole(shop):
+    today = steps_of(
+        shop.model("out", "select id, 2 as x, 3 as y from @raw.visits").source("visits", "guest")
+    )
+    lineage = Lineage({VISITS: None}, {"m": ["guest"], "x": ["m"]})
+    build = Build("out", "run", materialized="incremental", lineage=lineage)
+    current = Generation(2, "run", {"out": Copy("out", 1, [])}, [], lineage={"out": lineage})
+    kept = replace(current, number=1, is_current=False)
+
+    def found(build, *generations):
+        marks = LaterMarks(
+            log_of_older_format([build], list(generations), {"out": OUT}, today), today, None, {}
+        )
+        return [masked(marks.in_rows(OUT, time)) for time in (None, *map(built_at, generations))]
+
+    assert found(build, current, kept) == ["x", "x", ALL]
+    assert found(replace(build, lineage=None), replace(current, lineage={})) == [ALL, ALL]
+    known = {"known_pii": {VISITS: ["guest"], "out": ["guest"]}}
+    assert found(build, replace(current, **known), replace(kept, **known)) == ["", "", ""]

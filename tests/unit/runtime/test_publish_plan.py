@@ -11,7 +11,6 @@ from dpb.runtime.publishing.observe import BuiltTable, Observation
 from dpb.runtime.publishing.plan import plan_publish
 from dpb.runtime.publishing.request import Mode, Request
 from dpb.runtime.publishing.views import Action
-from dpb.runtime.records.lineage import Lineage
 from dpb.runtime.records.tables import Build, MadeView, State
 from dpb.runtime.warehouses.catalog import Column, ColumnType, Dependent, Grant, Kind, Place, Relation
 from dpb.runtime.warehouses.duckdb.dialect import DuckDBDialect
@@ -140,18 +139,12 @@ def masked_columns(plan):
     return [column.name for column in plan.generations[0].views[0].view_columns if column.is_masked]
 
 
-def test_a_new_mark_reaches_a_published_column_that_has_since_been_renamed():
-    def built_with(seen, column):
-        names = ["id", column]
-        lineage = Lineage(parents={"people": None}, made_from={column: ["email"]})
-        seen = with_table(seen, **dict.fromkeys(names, "text"))
-        build = replace(seen.builds["t"], lineage=lineage)
-        return replace(seen, builds={"t": build}, built_columns={build.place: seen.built["t"].columns})
-
-    seen = built_with(after(plan_publish(request(), built_with(Observation(), "contact"), POSTGRES)), "mail")
-    assert masked_columns(plan_publish(request(mode=Mode.RESTRICT), seen, POSTGRES)) == []
-    marked = replace(request(["email", "mail"], Mode.RESTRICT), outside_pii={"people": ["email"]})
-    assert masked_columns(plan_publish(marked, seen, POSTGRES)) == ["contact"]
+def test_a_later_mark_masks_the_generation_that_it_reaches():
+    seen = after(published(request(), id="int", contact="text"))
+    restricting = replace(request(mode=Mode.RESTRICT), time=seen.current.published_at.replace(year=3000))
+    assert masked_columns(plan_publish(restricting, seen, POSTGRES)) == []
+    seen = replace(seen, later_pii={1: {"t": {"contact"}}})
+    assert masked_columns(plan_publish(restricting, seen, POSTGRES)) == ["contact"]
 
 
 def test_a_new_mark_reaches_a_view_whose_table_has_since_been_renamed():
