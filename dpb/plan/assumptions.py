@@ -13,9 +13,17 @@ from dpb.plan.pii.variables import var_limit, var_limits
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.runtime.dbt.drift import code_checksum, node_checksum
 from dpb.runtime.graphs import reachable
-from dpb.runtime.pii.assumed import ANY_COLUMNS, Assumed, AssumedOrder, AssumedVar, Leeway, MarkedTable
-from dpb.runtime.pii.variables import WRITE
-from dpb.tracing.probes import VAR_CALL, Probes, VarUse
+from dpb.runtime.pii.assumed import (
+    ANY_COLUMNS,
+    OF_ENVIRONMENT,
+    Assumed,
+    AssumedOrder,
+    AssumedVar,
+    Leeway,
+    MarkedTable,
+)
+from dpb.runtime.pii.variables import WRITE, review_entry
+from dpb.tracing.probes import ENV_CALL, VAR_CALL, Probes, VarUse, env_leeway
 from dpb.tracing.table_columns import Column, gaps, named
 from dpb.tracing.writes import scripts_of
 
@@ -64,6 +72,10 @@ def checksum_of(node: Node) -> str:
 
 
 def leeway_in_hook(var: str, code: str, moves_pii: bool) -> Leeway:
+    if var.startswith(OF_ENVIRONMENT):  # which tracing took to name any table
+        if env_leeway(var.removeprefix(OF_ENVIRONMENT), code) == "text":
+            return "text" if moves_pii else "quoted"
+        return "literal" if moves_pii else "expression"
     if var in TABLE_VAR.findall(code) and WRITE.search(code.lower()):
         return "none"
     return "literal" if moves_pii else "expression"
@@ -163,13 +175,14 @@ class Assumptions:
             code = "\n".join(text for script in scripts for text in hooks.calls.texts(script))
             # A hook of the project has no table file, so any table may answer for it.
             answering = [table.id for table in stage.tables] if key in self.project_hooks else [key]
-            for name in sorted(set(VAR_CALL.findall(code))):
+            of_environment = (OF_ENVIRONMENT + name for name in ENV_CALL.findall(code))
+            for name in sorted({*VAR_CALL.findall(code), *of_environment}):
                 if not any(self.is_waived(model, name) for model in answering):
                     yield var_limit(self.tracer, key, name, VarUse(leeway_in_hook(name, code, key in movers)))
 
     def is_waived(self, model: str, var: str) -> bool:
         table = self.wiring.tables.get(model)
-        return f"var.{var}" in (reviewed(table) if table else self.nodes[model].pii_reviewed)
+        return review_entry(var) in (reviewed(table) if table else self.nodes[model].pii_reviewed)
 
     def orders_of(self, model: str) -> Iterator[AssumedOrder]:
         if model not in self.spread.by_position or self.probes(model).trace.obstacle:

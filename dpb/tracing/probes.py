@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from dpb.runtime.pii.assumed import Leeway
+from dpb.runtime.pii.assumed import OF_ENVIRONMENT, Leeway
 from dpb.tracing.combining import shuffled
 from dpb.tracing.job import AnyValue, Job, Trace
 from dpb.tracing.job_runner import JobRunner
@@ -18,12 +18,27 @@ ANY_TEXT = UNKNOWN
 OUT_OF_QUOTES = f"' || {UNKNOWN} || '"
 ANY_LITERAL = f"/* {UNKNOWN} */ 0 "  # the spaces keep it from passing for part of a name
 VAR_CALL = re.compile(r"""\bvar\(\s*["'](\w+)["']""")
+ENV_CALL = re.compile(r"""\benv_var\(\s*["'](\w+)["']""")
+PRINTED = re.compile(r"\{\{.*?\}\}", re.DOTALL)
+JINJA_OR_COMMENT = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|(?<!\S)--[^\n]*", re.DOTALL)
+BEFORE_A_NAME = re.compile(r"""(?i)(?:[\w."`]|\b(?:from|join|into|update|table|schema|to)\s+)\Z""")
 
 
 class VarUse(NamedTuple):
     leeway: Leeway
     is_list: bool = False
     default: bool | None = None  # of a flag
+
+
+def env_leeway(name: str, code: str) -> Leeway:
+    """In code that cannot be traced. There is no traced value to fall back on, so a name must pass."""
+    for printed in PRINTED.finditer(code):
+        if name in ENV_CALL.findall(printed[0]) and not printed[0].lstrip("{- ").startswith("config"):
+            before = JINJA_OR_COMMENT.sub("", code[: printed.start()])
+            is_name = BEFORE_A_NAME.search(before[-20:]) or re.match(r"""[\w."`]""", code[printed.end() :])
+            if not is_name and not before.count("'") % 2:
+                return "literal"
+    return "text"
 
 
 def destinations(trace: Trace) -> set[tuple[str, str, str, Certainty]]:
@@ -57,8 +72,7 @@ class Probes:
     def var_uses(self, macro_code: Iterable[str]) -> dict[str, VarUse]:
         """For each var that the model reads, the other values that leave its PII where it is."""
         if self.trace.obstacle:  # someone reviewed it, with some number or date in mind
-            names = VAR_CALL.findall("\n".join([self.job.node.raw_code or "", *macro_code]))
-            return dict.fromkeys(sorted({*names, *self.vars_read}), VarUse("literal"))
+            return self.reviewed_uses([self.job.node.raw_code or "", *macro_code])
 
         uses: dict[str, VarUse] = {}
         opened: dict[str, object] = {}  # they stay open, since two vars may move PII only together
@@ -67,6 +81,20 @@ class Probes:
             uses[name], value = self.widest_use(name, opened)
             if value:
                 opened[name] = value
+        return uses
+
+    def reviewed_uses(self, texts: list[str]) -> dict[str, VarUse]:
+        code = "\n".join(texts)
+        of_environment = (OF_ENVIRONMENT + name for name in ENV_CALL.findall(code))
+        uses = dict.fromkeys(
+            sorted({*VAR_CALL.findall(code), *of_environment, *self.vars_read}), VarUse("literal")
+        )
+        for name in uses:
+            is_bare = any(env_leeway(name.removeprefix(OF_ENVIRONMENT), text) == "literal" for text in texts)
+            if name.startswith(OF_ENVIRONMENT) and not is_bare:
+                as_literal = replace(self.job, variables={**self.job.variables, name: AnyValue(ANY_LITERAL)})
+                if self.runner.run(as_literal).obstacle:  # otherwise it stands where a column could
+                    uses[name] = VarUse("text")
         return uses
 
     def widest_use(self, name: str, opened: Mapping[str, object]) -> tuple[VarUse, object]:

@@ -11,7 +11,7 @@ from .edges import unknown_edge
 from .later_marks import NO_STEP, TodaysPii
 from .steps import Steps
 
-# Times, before any real one. Nothing is known of the SQL behind the generations that were replaced.
+# Times, before any real one. Today's code says nothing of the generations that were replaced.
 OF_KEPT_GENERATIONS = 0.0
 OF_LAST_BUILDS = 1.0
 
@@ -30,15 +30,13 @@ def log_of_older_format(
     for generation in generations:
         for table in {*generation.lineage, *generation.copies}:
             lineage = generation.lineage.get(table)
-            unknown = edges_into(table, lineage and replace(lineage, unplaced=[ANY_COLUMN]), nodes, steps)
+            kept = edges_into(table, lineage and without_guesses(lineage), nodes, steps)
             node = nodes.get(table, table)
             has_sql = lineage and lineage.columns is None
             own = (
                 Edge(node, node, moved=moves_in(lineage)) if lineage and has_sql else unknown_edge(node, node)
             )
-            edges += [
-                replace(edge, since=OF_KEPT_GENERATIONS, until=OF_LAST_BUILDS) for edge in (*unknown, own)
-            ]
+            edges += [replace(edge, since=OF_KEPT_GENERATIONS, until=OF_LAST_BUILDS) for edge in (*kept, own)]
             if lineage and generation.is_current:
                 edges += edges_into(table, lineage, nodes, steps)
     for build in builds:
@@ -48,6 +46,12 @@ def log_of_older_format(
             edges.append(Edge(node, node, star=[], since=OF_LAST_BUILDS))
     distinct = list({repr(edge): edge for edge in edges}.values())
     return OriginLog(distinct, known_then(distinct, builds, generations, nodes, steps))
+
+
+def without_guesses(lineage: Lineage) -> Lineage:
+    """It has no equality between two tables' columns, and nothing above an input, which is `port.view`."""
+    is_whole = len(lineage.parents) < 2 and not any(parent.count(".") == 1 for parent in lineage.parents)
+    return lineage if is_whole else replace(lineage, unplaced=[ANY_COLUMN])
 
 
 def edges_into(table: str, lineage: Lineage | None, nodes: Mapping[str, str], steps: Steps) -> Iterator[Edge]:

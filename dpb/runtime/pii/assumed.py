@@ -6,11 +6,13 @@ from typing import Any, Literal, NotRequired, TypedDict
 Leeway = Literal[
     "expression",  # any that is no query: the var only chooses rows
     "text",  # any with no quote in it: the var stands between quotes
+    "quoted",  # any with no quote in it, or else no query: it stands between quotes in a hook
     "literal",  # a number, date, boolean or plain quoted text: the var stands where a column could
     "flag",  # the other boolean, for one of a model's vars at a time
     "none",
 ]
 ANY_COLUMNS = "*"
+OF_ENVIRONMENT = "$"  # starts the name of an environment variable, whose value generation never has
 REBUILT_EACH_TIME = ("table", "view", "seed")  # any other materialization may keep rows
 
 

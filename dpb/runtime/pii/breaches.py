@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from ..dbt.drift import other_code, other_hooks
 from ..dbt.same_tables import new_same_tables
 from ..reporting import listed
-from .assumed import ANY_COLUMNS, Assumed, AssumedOrder, AssumedVar, MarkedTable
+from .assumed import ANY_COLUMNS, OF_ENVIRONMENT, Assumed, AssumedOrder, AssumedVar, MarkedTable
 from .facts import Breach, DbtFacts, node_label
-from .variables import DbtVars, untraced_vars
+from .variables import DbtVars, review_entry, untraced_vars
 
 LONGEST_WHOLE_NAME = 60  # in bytes; a warehouse may cut a longer one short
 
@@ -43,13 +43,20 @@ def var_breaches(assumed: Iterable[AssumedVar], variables: DbtVars) -> Iterator[
     """A var may be a secret, so no message has its value."""
     for name, models in untraced_vars(assumed, variables):
         labels = listed(map(node_label, models), 3)
-        yield Breach(
-            models,
-            [f"var {name}"],
-            f"the var {name} has another value than PII was traced with, and may move PII in {labels}",
-            "Set that value in dbt.vars or dbt_project.yml, and run dpb generate. If no value of the var "
-            f"can move PII, add `pii_reviewed: [var.{name}]` to the model's table file instead.",
-        )
+        review = f"add `pii_reviewed: [{review_entry(name)}]` to the model's table file"
+        if name.startswith(OF_ENVIRONMENT):
+            variable = name.removeprefix(OF_ENVIRONMENT)
+            cause = f"the environment variable {variable} has a value that may move PII in {labels}"
+            fix = (
+                f"Use a var in its place. Or, if no value of it can move PII, {review}, and run dpb generate."
+            )
+        else:
+            cause = f"the var {name} has another value than PII was traced with, and may move PII in {labels}"
+            fix = (
+                "Set that value in dbt.vars or dbt_project.yml, and run dpb generate. If no value of the var "
+                f"can move PII, {review} instead."
+            )
+        yield Breach(models, [f"var {name}"], cause, fix)
 
 
 def missing_columns(marked: Iterable[MarkedTable], facts: DbtFacts) -> Iterator[Breach]:

@@ -56,7 +56,7 @@ def untraced_nodes(spec: DbtSpec, run: Run, steps: Steps, variables: DbtVars) ->
     if run.is_stale:
         return set(spec["nodes"])
     limits = (var for node in spec["nodes"] for var in steps.get(node, NO_STEP).get("vars", ()))
-    given = [var for var in limits if var["name"] in variables.given]
+    given = [var for var in limits if variables.is_of_the_run(var["name"])]
     return {model for var in untraced_vars(given, variables) for model in var.models}
 
 
@@ -86,10 +86,10 @@ def traced_pii(product: ProductPii, spec: DbtSpec, table: str) -> TablePii:
 def likely_vars(spec: DbtSpec, run: Run, given: Mapping[str, Any]) -> DbtVars:
     """Until dbt has said which version it is, vars.yml counts only if the vars are as traced with it."""
     project = run.root / run.product["dbt"]["project_dir"]
-    with_file = DbtVars(project, given, has_vars_file=True)
+    with_file = DbtVars(project, given, run.product["dbt"]["env"], has_vars_file=True)
     assumed = spec.get("assumed", {}).get("vars", ())
     if any(var_breaches(assumed, with_file)):
-        return DbtVars(project, given, has_vars_file=False)
+        return DbtVars(project, given, run.product["dbt"]["env"], has_vars_file=False)
     return with_file
 
 
@@ -197,7 +197,9 @@ class DbtGuard:
         if not self.dbt:
             return likely_vars(self.spec, self.run, given)
         project = self.run.root / self.run.product["dbt"]["project_dir"]
-        return DbtVars(project, given, reads_vars_file(self.dbt.manifest.dbt_version))
+        return DbtVars(
+            project, given, self.run.product["dbt"]["env"], reads_vars_file(self.dbt.manifest.dbt_version)
+        )
 
     def relations(self) -> dict[str, str | None]:
         """Where the nodes are that the manifest does not speak for. A table that dbt failed on is nowhere."""

@@ -1,14 +1,17 @@
 """The values that dbt gives vars, and whether PII was traced with them."""
 
 import json
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..dbt.dotenv import read_dotenv
 from ..reporting import TaskError
-from .assumed import AssumedVar, Leeway
+from .assumed import OF_ENVIRONMENT, AssumedVar, Leeway
 
 FIRST_WITH_VARS_FILE = (1, 12)
 UNSET = object()
@@ -46,16 +49,34 @@ def as_json(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str))
 
 
-class DbtVars:
-    """The vars of one dbt command."""
+def review_entry(name: str) -> str:
+    """By which `pii_reviewed` lifts the limits of a var or an environment variable."""
+    return f"env.{name.removeprefix(OF_ENVIRONMENT)}" if name.startswith(OF_ENVIRONMENT) else f"var.{name}"
 
-    def __init__(self, project: Path, given: Mapping[str, Any], has_vars_file: bool) -> None:
+
+class DbtVars:
+    """The vars and the environment of one dbt command."""
+
+    def __init__(
+        self, project: Path, given: Mapping[str, Any], env: Mapping[str, str], has_vars_file: bool
+    ) -> None:
+        self.env = env
         self.project = project
         self.given = given
         self.has_vars_file = has_vars_file
         self.by_package: dict[str | None, dict[str, Any]] = {}
 
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        return {**read_dotenv(self.project), **os.environ, **self.env}
+
+    def is_of_the_run(self, name: str) -> bool:
+        """Any other var is in a file, which generation has read."""
+        return name in self.given or name.startswith(OF_ENVIRONMENT)
+
     def value(self, name: str, package_folder: str | None) -> Any:
+        if name.startswith(OF_ENVIRONMENT):
+            return self.environment.get(name.removeprefix(OF_ENVIRONMENT), UNSET)
         if name in self.given:
             return as_json(self.given[name])
         if package_folder not in self.by_package:
@@ -121,6 +142,8 @@ def is_within(value: Any, leeway: Leeway) -> bool:
         return True
     if leeway == "literal":
         return bool(LITERAL.fullmatch(value))
+    if leeway == "quoted" and not QUOTE.search(value):
+        return True
     if QUERY.search(value) or WRITE.search(value.lower()):
         return False
     return not (leeway == "text" and QUOTE.search(value))

@@ -12,6 +12,7 @@ import yaml
 from jinja2 import Undefined
 from jinja2.utils import missing
 
+from dpb.runtime.pii.assumed import OF_ENVIRONMENT
 from dpb.tracing.jinja.dbt_objects import Namespace, Table, columns_of, needs_warehouse
 from dpb.tracing.jinja.macro_stubs import call_of, text_of
 from dpb.tracing.jinja.macros import Macros, leave_with
@@ -78,7 +79,7 @@ class DbtContext:
             "ref": lambda: self.ref,
             "source": lambda: self.source,
             "var": lambda: Var(self),
-            "env_var": lambda: lambda name, default=None: self.unknown(f"env_var({name!r})"),
+            "env_var": lambda: self.env_var,
             "is_incremental": lambda: partial(choices.ask, "is_incremental()"),
             "should_full_refresh": lambda: partial(choices.ask, "should_full_refresh()"),
             "this": lambda: Table(THIS, job.node.alias or job.node.name, job.this, choices),
@@ -109,6 +110,14 @@ class DbtContext:
         if name in self.macros.packages:
             return Namespace(partial(self.of_package, name))
         return self.unknown(name) if name in AT_RUN_TIME else Undeclared(name, self.unknown_macro)
+
+    def env_var(self, name: object, default: object = None) -> Unknown:
+        if isinstance(name, str) and UNKNOWN not in name:
+            self.vars_read[OF_ENVIRONMENT + name] = None
+        probe = self.job.variables.get(f"{OF_ENVIRONMENT}{name}")
+        return Unknown(
+            self.choices, f"env_var({name!r})", probe.printed if isinstance(probe, AnyValue) else UNKNOWN
+        )
 
     def run_query(self, sql: object) -> Unknown:
         self.queries.append(str(sql))

@@ -106,7 +106,7 @@ def test_an_edit_changes_no_other_step_and_a_chain_grows_by_its_length(shop):
     assert len(str(before["model.shop.m29"])) == len(str(before["model.shop.m11"]))
 
 
-def test_what_earlier_versions_recorded_masks_by_names_and_an_older_generation_whole(shop):
+def test_what_earlier_versions_recorded_masks_by_names_or_whole_where_it_cannot_say(shop):
     today = steps_of(
         shop.model("out", "select id, 2 as x, 3 as y from @raw.visits").source("visits", "guest")
     )
@@ -121,7 +121,9 @@ def test_what_earlier_versions_recorded_masks_by_names_and_an_older_generation_w
         )
         return [masked(marks.in_rows(OUT, time)) for time in (None, *map(built_at, generations))]
 
-    assert found(build, current, kept) == ["x", "x", ALL]
+    assert found(build, current, kept) == ["x", "x", "x"]
+    joining = replace(lineage, parents={VISITS: None, "source.shop.raw.shops": None})
+    assert found(build, current, replace(kept, lineage={"out": joining})) == ["x", "x", ALL]
     assert found(replace(build, lineage=None), replace(current, lineage={})) == [ALL, ALL]
     known = {"known_pii": {VISITS: ["guest"], "out": ["guest"]}}
     assert found(build, replace(current, **known), replace(kept, **known)) == ["", "", ""]
