@@ -79,7 +79,7 @@ class DbtContext:
             "ref": lambda: self.ref,
             "source": lambda: self.source,
             "var": lambda: Var(self),
-            "env_var": lambda: self.env_var,
+            "env_var": lambda: self.unknown_env_var,
             "is_incremental": lambda: partial(choices.ask, "is_incremental()"),
             "should_full_refresh": lambda: partial(choices.ask, "should_full_refresh()"),
             "this": lambda: Table(THIS, job.node.alias or job.node.name, job.this, choices),
@@ -111,7 +111,7 @@ class DbtContext:
             return Namespace(partial(self.of_package, name))
         return self.unknown(name) if name in AT_RUN_TIME else Undeclared(name, self.unknown_macro)
 
-    def env_var(self, name: object, default: object = None) -> Unknown:
+    def unknown_env_var(self, name: object, default: object = None) -> Unknown:
         if isinstance(name, str) and UNKNOWN not in name:
             self.vars_read[OF_ENVIRONMENT + name] = None
         probe = self.job.variables.get(f"{OF_ENVIRONMENT}{name}")
