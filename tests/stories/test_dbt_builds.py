@@ -158,7 +158,7 @@ def test_every_test_runs_once_after_all_that_it_reads(repo):
 
 SCHEMA = "models: [{name: %s, columns: [%s]}]"
 CHANGES = {
-    "a deleted model": ({"models/extra.sql": None}, "model.shop.extra is no longer in the dbt project"),
+    "a deleted model": ({"models/extra.sql": None}, "models/extra.sql is gone"),
     "a deleted rule": ({"tests/dpb/p/dpb_people_row_count.sql": None}, "dpb_people_row_count is no longer"),
     "a new parent": ({"models/people.sql": "select * from {{ ref('extra') }}"}, "has a new parent"),
     "a mark further up": (
@@ -169,9 +169,9 @@ CHANGES = {
         {"models/s.yml": SCHEMA % ("people", "{name: gap, data_tests: [not_null]}")},
         "not_null_people",
     ),
-    "a mark on no column": (
-        {"models/s.yml": SCHEMA % ("people", "{name: mail, tags: [pii]}")},
-        "no column mail",
+    "a mark on a port's table": (
+        {"models/s.yml": SCHEMA % ("people", "{name: email, tags: [pii]}")},
+        "people has a new PII mark",
     ),
     "a new test of nothing": ({"tests/new.sql": "select 1"}, "test.shop.new"),
     "missing packages": ({"packages.yml": "packages: [{local: ../other}]"}, "run dbt deps"),
@@ -214,11 +214,9 @@ def test_a_change_since_generation_fails_the_run_and_publishes_nothing(live, fil
     assert live.rows("from p_v1.people") == [(1, "a", None)]
 
 
-def test_a_new_mark_on_a_port_table_holds_at_once(live):
-    live.write({"models/s.yml": SCHEMA % ("people", "{name: email, tags: [pii]}")}).script(
-        "p", DBT_EMPTY="true"
-    )
-    assert live.rows("from p_v1.people") == [(7, None, None)]
+def test_an_edit_is_built_whatever_dbts_variables_say(live):
+    live.script("p", DBT_EMPTY="true")
+    assert live.rows("from p_v1.people") == [(7, "a", None)]
 
 
 def test_tests_that_a_wrapper_of_dbt_switches_off_fail_the_run(live, tmp_path):

@@ -207,7 +207,7 @@ def test_a_class_does_not_hold_for_rows_that_an_incremental_model_kept_from_othe
 
     repo.dpb("generate", "--orchestrator", "local")
     repo.edit("models/marks.yml", "pii_class: postal", "pii_class: secret")
-    assert "has another pii_class on postcode" in repo.script("clinic", code=1).err
+    assert "models/marks.yml has changed" in repo.script("clinic", code=1).err
 
 
 def test_a_domain_keeps_its_constraints_and_row_security_needs_rows(clinic):

@@ -53,17 +53,17 @@ def test_a_source_on_the_table_of_another_instance_has_its_marks(repo):
     assert values(repo, "reach", "crm_v1.a_copy") == values(repo, "reach", "dev_crm_v1.a_copy") == {None}
 
 
-def test_a_source_that_was_edited_to_point_at_pii_outside_the_slice_publishes_nothing(repo):
+def test_a_source_that_a_worker_points_at_pii_outside_the_slice_publishes_nothing(repo):
     with_people(repo).rows("create table raw.folk as select 2 as id, 'none' as email")
     repo.write(
         {
-            **second_source("raw", "folk"),
+            **second_source("raw", "{{ env_var('FOLK', 'folk') }}"),
             "models/copy.sql": "select email as contact from {{ source('crm', 'folk') }}",
             "models/other.sql": f"select id from {PEOPLE}",
             **product("crm", ["copy"]),
             **product("ads", ["other"]),
         }
     ).dpb("generate")
-    refusal = repo.write(second_source("raw", "people")).script("crm", code=1).text
+    refusal = repo.script("crm", code=1, FOLK="people").text
     assert "are one table here, raw.people" in refusal
     assert repo.views("crm_v1") == []
