@@ -27,7 +27,9 @@ WORDS = {
     Sign.GRAPH: re.compile(r"\bgraph\b"),
     Sign.SELECTED_RESOURCES: re.compile(r"\bselected_resources\b"),
     Sign.RESULTS: re.compile(r"\bresults\b"),
-    Sign.ENVIRONMENT: re.compile(r"\b(env_var|target|flags|invocation_args_dict|run_started_at|datetime)\b"),
+    Sign.ENVIRONMENT: re.compile(
+        r"\b(env_var|target|flags|invocation_args_dict|run_started_at|(utc)?now|today)\b"
+    ),
     Sign.VARS: re.compile(r"\bvar\b"),
 }
 TEXT = r"""(?:'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")"""
@@ -39,7 +41,7 @@ CONFIG = re.compile(r"\bconfig\s*\(")
 OF_PRESENCE = re.compile(r"\benabled\b|\bephemeral\b|\*\*")
 NAME = r"""\s*['"]([^'"\\{]*)['"]\s*"""
 VERSION = r"""(?:,\s*(?:v|version)\s*=\s*[\w.'"]+\s*)?"""
-CONSTANT_CALL = re.compile(rf"\bref\s*\((?:{NAME},)?{NAME}{VERSION}\)|\bsource\s*\({NAME},{NAME}\)")
+CONSTANT_CALL = re.compile(rf"\bref\s*\((?:{NAME},)?{NAME}{VERSION},?\s*\)|\bsource\s*\({NAME},{NAME},?\s*\)")
 PRINTED_CALL = re.compile(rf"\{{\{{\s*(?:{CONSTANT_CALL.pattern})\s*\}}\}}")
 # `source` is a common name for a variable, so it counts only where it is called or given another name.
 ANY_CALL = re.compile(r"\bref\b|\bsource\s*\(|=\s*source\s*-?%|\bbuiltins\b")
@@ -113,7 +115,10 @@ class JinjaSigns:
         return union([signs, signs_in(self.of_vars), *map(self.of_macro, macros)])
 
     def find_macro_signs(self, key: str) -> Sign:
-        signs = signs_in(self.macro_jinja(key))
+        jinja = self.macro_jinja(key)
+        if self.reach.macros[key].package_name != self.manifest.project_name:
+            jinja = jinja.replace("flags.WHICH", "")  # by which dbt_utils only words an error
+        signs = signs_in(jinja)
         return signs if key in self.reach.written else signs & (Sign.GRAPH | Sign.SELECTED_RESOURCES)
 
     def mentioned_in(self, jinja: str) -> list[str]:

@@ -81,6 +81,7 @@ def test_a_macro_that_dbt_calls_by_itself_counts_for_every_task(chain):
     [
         ("stranger", "{{ count_sql() }}"),
         ("stranger", "from {{ ref(env_var('TABLE')) }}"),
+        ("own", "from {{ ref('input', ) }} {{ target.name }}"),
         ("own", "select graph {# graph #} from @input"),
         ("own", "from @input {% if target.name == 'dev' %} join @input limit 9 {% endif %}"),
         ("own", "{{ config(enabled=true, tags=['a']) }} from @input where enabled = {{ env_var('X') }}"),
@@ -88,6 +89,7 @@ def test_a_macro_that_dbt_calls_by_itself_counts_for_every_task(chain):
 )
 def test_ordinary_code_leaves_a_task_its_slice(chain, name, sql):
     chain.macro(READS_GRAPH).model(name, sql)
+    chain.nodes["model.shop.own"]["depends_on"] = {"nodes": ["model.shop.input"]}
     assert not {"refusal", "refusal_with_vars"} & spec_of(chain)["slice"].keys()
 
 
