@@ -152,6 +152,24 @@ def test_origins_follow_a_table_into_another_product(repo):
     assert shop.rows("ads_v1.hist") == MASKED
 
 
+def test_a_new_consumer_learns_the_origins_of_its_producers_old_rows(repo):
+    shop = Shop(repo, is_by_script=True)
+    sql = f"select id, email as contact, town from {PEOPLE}"
+    shop.product("crm", hist=f"{INCREMENTAL} {sql}", plain=sql)
+    shop.run("crm")
+    sql = sql.replace("email as", "'gone' as")
+    shop.product("crm", hist=f"{INCREMENTAL} {sql}", plain=sql)
+    shop.product(
+        "ads", **{f"of_{name}": f"select * from {{{{ ref('{name}') }}}}" for name in ("hist", "plain")}
+    )
+    shop.run("crm")
+    shop.run("ads")
+    shop.mark(people="email")
+    repo.edit("dataproducts/crm/dataproduct.yaml", '"tables"', '"pii_products": "ads", "tables"')
+    shop.run("ads", "--access-only")
+    assert [shop.rows("ads_v1.of_hist"), shop.rows("ads_v1.of_plain")] == [MASKED, GONE]
+
+
 APPEND = """
 def append(context, value):
     connection = context.connect()

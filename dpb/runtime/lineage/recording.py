@@ -85,6 +85,9 @@ class Origins:
     def note(self, work: Work, is_done: bool) -> None:
         """Once before the work too, since a task may not live to record what it wrote."""
         wanted = self.edges_of(work)
+        for edge in self.edges_of_producers(wanted.keys() - self.own) if is_done else ():
+            if edge.child not in self.own and edge not in wanted.setdefault(edge.child, []):
+                wanted[edge.child].append(edge)
         log = self.log_in(self.records)
         elsewhere = list(self.history_elsewhere(set(work.keeping_rows) - built_by(log)))
 
@@ -124,6 +127,22 @@ class Origins:
             if names := sorted(folded(column.name) for column in columns.get(place, ())):
                 wanted.setdefault(node, []).append(Edge(node, node, columns=names, place=list(place)))
         return wanted
+
+    def edges_of_producers(self, nodes: Collection[str]) -> Iterator[Edge]:
+        """An input may have rows of earlier or stale code, which only its producer has logged."""
+        product = self.run.product
+        for producer in sorted({read["product"] for read in product["inputs"].values()}):
+            if log := self.log_at(
+                Place(f"{product['prefix']}{producer}_dpb", self.records.origins.place.name)
+            ):
+                for edge in behind_present_rows(nodes, log):
+                    yield replace(edge, is_outside=True, until=None, started_by="")
+
+    def log_at(self, place: Place) -> OriginLog | None:
+        """Another product's, if this role may read it."""
+        if not self.session.catalog.existing([place]) or not self.session.is_readable(place):
+            return None
+        return unpacked(RecordTable(self.session, *place, PackedLog).read())
 
     def started(self, log: OriginLog, wanted: Mapping[str, list[Edge]], now: float) -> Iterator[Edge]:
         yield from log.edges
@@ -180,10 +199,9 @@ class Origins:
         """A table may have moved here with its rows, from a product whose records this role can read."""
         own = self.records.origins.place
         for place in self.session.catalog.named(own.name).keys() - {own} if tables else ():
-            if place.schema.startswith(self.run.product["prefix"]) and self.session.is_readable(place):
-                log = unpacked(RecordTable(self.session, *place, PackedLog).read())
-                if log and (moved := tables & built_by(log)):
-                    yield above(moved, log)
+            log = self.log_at(place) if place.schema.startswith(self.run.product["prefix"]) else None
+            if log and (moved := tables & built_by(log)):
+                yield above(moved, log)
 
     def take_over(self, former: Records) -> None:
         """The generations of another product come with its log."""
@@ -215,6 +233,29 @@ def above(nodes: Collection[str], log: OriginLog) -> OriginLog:
         parents[edge.child].append(edge.parent)
     children = set(reachable(nodes, parents.__getitem__))
     return replace(log, edges=[edge for edge in log.edges if edge.child in children])
+
+
+def behind_present_rows(nodes: Collection[str], log: OriginLog) -> list[Edge]:
+    """The edges from parent to child by which the rows that these tables have now were made."""
+    entering = defaultdict(list)
+    for edge in log.edges:
+        entering[edge.child].append(edge)
+    found: list[Edge] = []
+
+    def further(rows: tuple[str, float]) -> Iterator[tuple[str, float]]:
+        """From a table, and the time of its oldest rows that count."""
+        node, oldest = rows
+        for edge in entering[node]:
+            if edge.until is not None and edge.until <= oldest:
+                continue
+            if edge.keeps_rows:
+                yield node, min(oldest, edge.since)
+            elif edge.parent != node:
+                found.append(edge)
+                yield edge.parent, oldest
+
+    reachable([(node, inf) for node in sorted(nodes)], further)
+    return found
 
 
 def merged(own: OriginLog, other: OriginLog) -> OriginLog:
