@@ -163,9 +163,7 @@ class Publisher:
 
     def record(self, product: ProductPlan, run: Run) -> None:
         """As the product's own dbt tasks would. Tables that did not pass are recorded too, as such."""
-        specs: dict[str, DbtSpec] = {
-            task.id: run.product["tasks"][task.id] for task in product.tasks if task.stage
-        }
+        specs = run.tasks.dbt
         with run.warehouse.write_lock(run.product["dpb_schema"], None), run.warehouse.session() as session:
             open_records(session, run)
             self.require_no_later_build(session, run, product)

@@ -15,6 +15,7 @@ from dpb.runtime.graphs import reachable
 from dpb.runtime.orchestrators.local import LocalTask
 from dpb.runtime.product import DbtSpec, Product
 from dpb.runtime.reporting import TaskError, listed
+from dpb.runtime.tasks import tasks_of
 from dpb.runtime.warehouses.catalog import Place
 
 
@@ -111,7 +112,9 @@ def keep_selected(
     for task in product.tasks:
         name = task.id
         if task.stage:
-            spec = narrowed(plan, data["tasks"][task.id], list(tests_of(plan, product, task.stage)), chosen)
+            spec = narrowed(
+                plan, tasks_of(data).dbt[task.id], list(tests_of(plan, product, task.stage)), chosen
+            )
             if not spec["tables"] and not spec["tests"]:
                 continue
             name = f"{task.id}_selected"  # so that what the whole task has recorded stays
@@ -141,6 +144,7 @@ def narrowed(plan: Plan, spec: DbtSpec, tests: list[StageTest], chosen: Collecti
     read -= nodes.keys()
     links = spec.get("links", {}) | names
     result = DbtSpec(
+        step="build_dbt",
         tables={names[node]: node for node in built},
         nodes=nodes,
         tests=sorted(test.id for test in run),

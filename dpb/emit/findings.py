@@ -46,7 +46,7 @@ REVIEWED = {
     *("lenders", "after", "dbt", "dbt_executable"),
 }
 REVIEWED_OF_INPUT = {"product", "alias", "is_source"}
-REVIEWED_OF_ACCESS = {"ports", "keep", "row_changes"}
+REVIEWED_OF_ACCESS = {"step", "ports", "keep", "row_changes"}
 
 Data = dict[str, Any]
 

@@ -74,9 +74,6 @@ def product_data(plan: Plan, product: ProductPlan, root: str, orchestrator: str)
         for task in product.tasks
         if (spec := task_spec(plan, product, task, orchestrator, prefix))
     }
-    for task in product.tasks:
-        if task.stage:
-            data["tasks"][task.id] = with_shortcut_data(plan, product, data["tasks"][task.id])
     return runtime.Product(**data)  # type: ignore[typeddict-item, no-any-return]
 
 
@@ -115,21 +112,25 @@ def task_order(product: ProductPlan) -> dict[str, list[str]]:
     return {task.id: list(task.after) for task in tasks if task.after}
 
 
-def task_spec(plan: Plan, product: ProductPlan, task: Task, orchestrator: str, prefix: str) -> object:
+def task_spec(
+    plan: Plan, product: ProductPlan, task: Task, orchestrator: str, prefix: str
+) -> runtime.TaskSpec | None:
     if task.stage:
-        return (
+        whole = (
             dbt_spec(task.stage)
             | reuse_spec(plan, product, task.stage)
             | without_empty(classes=dbt_classes(plan, task.stage), has_pii=bool(plan.pii))
             | {"parsed": {key: plan.conclusions.as_parsed(key) for key in task.stage.nodes}}
         )
+        return with_shortcut_data(plan, product, whole)
     if task.table and task.checks:
         return runtime.AuditSpec(
-            table=task.table.name, rules=[rule_spec(check, task) for check in task.checks]
+            step="audit_table", table=task.table.name, rules=[rule_spec(check, task) for check in task.checks]
         )
     if task.table and (build := task.table.build):
         file, _, function = build.entrypoint.rpartition(":")
         spec = runtime.BuildSpec(
+            step="build_table",
             table=task.table.name,
             file=posixpath.normpath(posixpath.join(product.spec.folder, file)),
             function=function,
@@ -166,6 +167,7 @@ def rule_spec(check: Check, task: Task) -> runtime.RuleSpec:
 
 def dbt_spec(stage: DbtStage) -> runtime.DbtSpec:
     spec: runtime.DbtSpec = {
+        "step": "build_dbt",
         "tables": {table.name: table.id for table in stage.tables},
         "nodes": {node: list(parents) for node, parents in stage.nodes.items()},
     }
@@ -203,6 +205,7 @@ def reuse_spec(plan: Plan, product: ProductPlan, stage: DbtStage) -> Any:
 
 def access_spec(product: ProductPlan, prefix: str = "") -> runtime.AccessSpec:
     spec: runtime.AccessSpec = {
+        "step": "apply_access",
         "tables": sorted(product.tables),
         "ports": [port_spec(port, prefix) for port in product.ports.values()],
     }

@@ -1,7 +1,7 @@
 """The shapes of a product's data, which is in its generated file and its findings."""
 
 import re
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from .lineage.steps import Step
 from .pii.assumed import Assumed
@@ -76,6 +76,7 @@ class Port(TypedDict):
 
 
 class BuildSpec(TypedDict):
+    step: Literal["build_table"]
     table: str
     file: str
     function: str
@@ -105,6 +106,7 @@ class RuleSpec(TypedDict):
 
 
 class AuditSpec(TypedDict):
+    step: Literal["audit_table"]
     table: str
     rules: list[RuleSpec]
 
@@ -117,6 +119,7 @@ class Parsed(TypedDict):
 
 
 class DbtSpec(TypedDict):
+    step: Literal["build_dbt"]
     tables: dict[str, str]  # table -> its node
     nodes: dict[str, list[str]]  # those nodes, and the ephemeral ones that they use -> their parents
     parsed: NotRequired[dict[str, Parsed]]  # of each of those
@@ -155,10 +158,14 @@ class RowChangeSpec(TypedDict):
 
 
 class AccessSpec(TypedDict):
+    step: Literal["apply_access"]
     tables: list[str]  # all of the product's: each must have passed
     ports: list[Port]
     keep: NotRequired[int]  # earlier generations, if not one
     row_changes: NotRequired[list[RowChangeSpec]]
+
+
+TaskSpec = DbtSpec | BuildSpec | AuditSpec | AccessSpec
 
 
 class DbtSettings(TypedDict):
@@ -229,7 +236,7 @@ class Product(TypedDict):
     files: NotRequired[ReadFiles]  # absent under `dpb run`, which has just read them
     models: NotRequired[dict[str, str]]  # the digests of its models' files, by path
     is_stale: NotRequired[bool]  # a task found the code changed since generation, and goes on
-    tasks: dict[str, Any]  # task id -> one of the specs above
+    tasks: dict[str, TaskSpec]  # by id; `tasks_of` sorts them by kind
 
 
 def source_variables(port: str, view: str) -> tuple[str, str]:

@@ -42,7 +42,7 @@ def build_python_table(
     context = plain_context(spec, run.product) | {"run_id": run.id, "logical_date": run.logical_date}
     if not run.connection:
         # Only dbt knows where its tables are.
-        needs = [name for name in spec["needs"] if f"build_{name}" in run.product["tasks"]]
+        needs = [name for name in spec["needs"] if f"build_{name}" in run.tasks.builds]
         call(spec, context | {"inputs": {name: sql_name(schema, name) for name in needs}})
         return
 
@@ -78,7 +78,7 @@ def build_python_table(
         with noting_table(run, table), cache.watching_the_build() if cache else nullcontext():
             is_written_by_dpb = call(spec, context) is True
         source = None if "container" in spec else file_digest(run.root / spec["file"])
-        code = digest_of(source, run.product["tasks"][run.task])
+        code = digest_of(source, run.tasks.builds[run.task])
         with run.warehouse.session() as session:
             check_table(spec, run, session, context["relation"])
             build = new_build(run, table, session.database, schema, table, code)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from .options import Options
 from .product import Product
 from .reporting import Log, TaskError
+from .tasks import Tasks, tasks_of
 
 if TYPE_CHECKING:  # parsing a DAG needs no warehouse
     from .history.report import TaskReport
@@ -47,6 +48,10 @@ class Run(NamedTuple):
     @property
     def root(self) -> Path:
         return self.deployment.root
+
+    @property
+    def tasks(self) -> Tasks:
+        return tasks_of(self.product)
 
     @property
     def is_stale(self) -> bool:

@@ -10,6 +10,7 @@ from airflow.sdk import BaseOperator, Context
 from ..orchestrators.airflow import perform_on_airflow
 from ..reporting import TaskError
 from ..run import Deployment
+from ..tasks import tasks_of
 from ..user_code import plain_context
 from .command import container_command
 
@@ -18,7 +19,7 @@ class ContainerBuild:
     def __init__(self, deployment: Deployment, task_id: str) -> None:
         self.deployment = deployment
         self.task_id = task_id
-        self.spec = deployment.product["tasks"][task_id]
+        self.spec = tasks_of(deployment.product).builds[task_id]
         self.arguments: dict[str, Any] = dict(self.spec["container"])  # with `image`
         # To show, not to run.
         self.command = container_command(self.spec, plain_context(self.spec, deployment.product))

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from ..inputs.places import input_places
-from ..product import DbtSpec, Location
+from ..product import Location
 from ..records.tables import RecordedTest
 from ..run import Run
 from ..warehouses.catalog import Place
@@ -20,7 +20,7 @@ def test_with_dbt(
     """Returns the failures. `copies` has a view for each table that is to be published."""
     failures = []
     for task in dict.fromkeys(test.task for test in tests):
-        spec: DbtSpec = run.product["tasks"][task]
+        spec = run.tasks.dbt[task]
         nodes = {node: table for node, table in table_nodes(spec).items() if table in copies}
         as_sources = {table for node, table in nodes.items() if node.startswith("source.")}
         own = {test.test_id: test for test in tests if test.task == task}

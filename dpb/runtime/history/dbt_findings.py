@@ -42,9 +42,7 @@ def broken_test(key: str, result: Mapping[str, Any], build: DbtBuild, run: Run) 
         severity="warning" if result["status"] == "warn" else "error",
         breaking_rows=result["failures"] if result["status"] in ("fail", "warn") else None,
         sql=build.secrets.scrub(result.get("compiled_code") or test.get("compiled_code") or "") or None,
-        relations=relations_read(
-            key, build, run.product["tasks"][run.task], dialect_of(run.product["warehouse"])
-        ),
+        relations=relations_read(key, build, run.tasks.dbt[run.task], dialect_of(run.product["warehouse"])),
     )
 
 

@@ -25,7 +25,7 @@ def input_places(session: Session, run: Run) -> dict[str, Location]:
         readings = choose_readings(session, run)
         places = make_input_views(session, run, readings)
         taken = [reading.record for reading in readings.values() if reading.record.stamp]
-        if "rules" not in run.product["tasks"].get(run.task, {}):  # an audit writes nothing
+        if run.task not in run.tasks.audits:  # an audit writes nothing
             records_of(session, run).inputs.replace(taken, run_id=run.id, task=run.task)
     return {
         name: location(name, run.product["inputs"][name], readings[name], places[name]) for name in readings

@@ -100,7 +100,7 @@ def lifts_masks(old: Relation | None, is_unmasked: bool) -> bool:
 
 def drop_live_ports(session: Session, run: Run, input_view: Place) -> None:
     """Where views find each other by name, none can keep the old input. The publish makes them again."""
-    ports = {port["name"].lower() for port in run.product["tasks"].get("apply_access", {}).get("ports", ())}
+    ports = {port["name"].lower() for port in run.tasks.ports}
     views = [view.place for view in views_downstream(session.catalog, [input_view])]
     session.execute_all(
         session.dialect.drop(Kind.VIEW, view) for view in views if view.schema.lower() in ports

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from ..product import InputUses, Location, Product
 from ..reporting import TaskError, listed
+from ..tasks import tasks_of
 from .assumed import ANY_COLUMNS
 from .marks import is_among
 
@@ -14,17 +15,19 @@ def sql_readers(name: str, product: Product) -> dict[str, str]:
     uses = product["inputs"][name].get("uses", {})
     if "computed_on" in uses:
         return uses["computed_on"]
-    for task, spec in product["tasks"].items():
-        if name in [*spec.get("links", {}).values(), *(rule.get("to") for rule in spec.get("rules", ()))]:
-            return {ANY_COLUMNS: task}
-    return {}
+    tasks = tasks_of(product)
+    readers = [task for task, spec in tasks.dbt.items() if name in spec.get("links", {}).values()]
+    readers += [
+        task for task, spec in tasks.audits.items() for rule in spec["rules"] if rule.get("to") == name
+    ]
+    return {ANY_COLUMNS: readers[0]} if readers else {}
 
 
 def python_reader(name: str, column: str, product: Product) -> str | None:
     """A function is handed every input. Its author knows of the marked PII, which a borrowed port masks."""
     if is_among(column, product["inputs"][name].get("pii", ())):
         return None
-    return next((spec["table"] for spec in product["tasks"].values() if "function" in spec), None)
+    return next((spec["table"] for spec in tasks_of(product).builds.values()), None)
 
 
 def unexpected_nulls(place: Location, uses: InputUses) -> list[str]:

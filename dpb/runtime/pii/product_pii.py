@@ -45,17 +45,16 @@ class ProductPii:
 
     @cached_property
     def stages(self) -> list[DbtSpec]:
-        return [spec for spec in self.run.product["tasks"].values() if "nodes" in spec]
+        return list(self.run.tasks.dbt.values())
 
     @cached_property
     def above_ports(self) -> set[str]:
         """The tables that are in a port, or have a path to one."""
-        tasks = self.run.product["tasks"]
-        parents = {spec["table"]: spec["needs"] for spec in tasks.values() if "needs" in spec}
+        tasks = self.run.tasks
+        parents = {spec["table"]: spec["needs"] for spec in tasks.builds.values()}
         for spec in self.stages:
             parents |= {table: parents_in_stage(spec, node)[1] for table, node in spec["tables"].items()}
-        ports = tasks.get("apply_access", {}).get("ports", ())
-        published = [view["table"] for port in ports for view in port["views"]]
+        published = tasks.published_tables
         return set(reachable(published, lambda table: parents.get(table, ())))
 
     @cached_property

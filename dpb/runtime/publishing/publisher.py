@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..inputs.readings import require_same_inputs
 from ..lineage.recording import Origins
+from ..product import AccessSpec
 from ..records.opening import open_records, reading_records
 from ..records.tables import now
 from ..reporting import TaskError, first_line, listed
@@ -22,7 +23,7 @@ from .testing import CopyTests
 
 def request_for(run: Run, mode: Mode) -> Request:
     product = run.product
-    spec = product["tasks"].get("apply_access", {"tables": list(product["pii"]), "ports": []})
+    spec = run.tasks.access or AccessSpec(step="apply_access", tables=list(product["pii"]), ports=[])
     return Request(
         mode=mode,
         product=product["prefix"] + product["name"],

@@ -33,7 +33,7 @@ OLD_ROWS = "_taken_rows"  # the view through which a copy is loaded
 
 def settle_ports(run: Run) -> None:
     """Before a task: let go of the ports that the product no longer has, or take those that it is to have."""
-    if "apply_access" not in run.product["tasks"]:
+    if not run.tasks.access:
         withdraw_ports(run)
     elif run.options.take_over and not run.options.is_partial:
         request = request_for(run, Mode.ACCESS)

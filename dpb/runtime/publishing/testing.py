@@ -37,8 +37,7 @@ def signature_of(session: Session, run: Run, place: Place) -> str | None:
 
 def signature_for_checks(session: Session, run: Run, build: Build) -> str | None:
     """Taken before a table's checks, it spares its copy from being checked again."""
-    ports = run.product["tasks"].get("apply_access", {}).get("ports", ())
-    is_published = any(view["table"] == build.table_name for port in ports for view in port["views"])
+    is_published = build.table_name in run.tasks.published_tables
     is_checked = build.table_name in run.product["checked_by"]
     return signature_of(session, run, build.place) if is_published and is_checked else None
 
@@ -62,15 +61,15 @@ class CopyTests:
         found = cls(run, request, builds, [], [], [], {load.copy.table for load in loads})
         if request.mode != Mode.PUBLISH or not loads:
             return found
-        recorded = Records(session, request.home).tests.read(task=list(run.product["tasks"]))
+        recorded = Records(session, request.home).tests.read(task=list(run.tasks.dbt))
         tests = [test for test in found.due(recorded) if test.relations.keys() <= builds.keys()]
         runnable = cleared_together(session, tests, lambda test: test.sql, "limit 0")
         for test in tests:
             can_run = test.test_id in runnable or found.can_run(session, test)
             (found.tests if can_run else found.dbt_tests).append(test)
-        for spec in run.product["tasks"].values():
-            if rules := [rule for rule in spec.get("rules", ()) if rule["severity"] == "error"]:
-                found.audits.append({"table": spec["table"], "rules": rules})
+        for spec in run.tasks.audits.values():
+            if rules := [rule for rule in spec["rules"] if rule["severity"] == "error"]:
+                found.audits.append(spec | {"rules": rules})
         return found
 
     def settings(self, test: RecordedTest) -> Mapping[str, str]:
@@ -108,7 +107,7 @@ class CopyTests:
         for audit in self.audits:
             rules = [rule for rule in audit["rules"] if self.untested & {audit["table"], rule.get("to")}]
             if rules:
-                yield {"table": audit["table"], "rules": rules}
+                yield audit | {"rules": rules}
 
     def run_here(self, session: Session, copies: Mapping[str, Copy]) -> None:
         """Within the transaction that publishes."""

@@ -129,7 +129,7 @@ def label_records(session: Session, run: Run, dbt_tables: Mapping[str, str]) -> 
     with session.transaction():
         session.take_turn(records.home)
         [old] = records.label.read()
-        ours = {table for spec in product["tasks"].values() if "nodes" in spec for table in spec["tables"]}
+        ours = {table for spec in run.tasks.dbt.values() for table in spec["tables"]}
         label = replace(
             old,
             product=product["name"],

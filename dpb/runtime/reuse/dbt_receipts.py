@@ -209,8 +209,7 @@ class ReceiptWriter:
 
     @cached_property
     def published(self) -> set[str]:
-        ports = self.dbt.run.product["tasks"].get("apply_access", {}).get("ports", ())
-        names = {view["table"] for port in ports for view in port["views"]}
+        names = self.dbt.run.tasks.published_tables
         return {node for table, node in self.dbt.spec["tables"].items() if table in names}
 
     def may_see_newer_rows(self, test: str) -> bool:

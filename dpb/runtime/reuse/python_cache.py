@@ -150,7 +150,7 @@ class PythonCache:
         return digest_of(
             {os.path.relpath(path, self.run.root): file_digest(path) for path in self.files},
             [self.spec, product["inputs"], product.get("instance")],
-            product["tasks"].get(f"audit_{self.spec['table']}"),
+            self.run.tasks.audits.get(f"audit_{self.spec['table']}"),
         )
 
     def fingerprint(self, context: Mapping[str, Any]) -> str:

@@ -14,7 +14,7 @@ def publish_outputs(spec: None, run: Run) -> bool:
     """An orchestrator that gets true tells the consumers, and then calls `mark_announced`."""
     if run.options.access_only:
         return False
-    if "apply_access" not in run.product["tasks"]:  # which would have ended the run
+    if not run.tasks.access:  # which would have ended the run
         if run.options.rollback:
             raise TaskError(f"{run.product['name']} publishes no views, so there is nothing to roll back")
         if run.report:
@@ -25,7 +25,7 @@ def publish_outputs(spec: None, run: Run) -> bool:
     with run.warehouse.write_lock(run.product["dpb_schema"], run.task), run.warehouse.session() as session:
         records = open_records(session, run)
         release_inputs(session, run)
-        current = records.generations.read(is_current=True) if "apply_access" in run.product["tasks"] else []
+        current = records.generations.read(is_current=True) if run.tasks.access else []
     if is_cached and all(is_announced(generation, run) for generation in current):
         run.log.info("nothing has changed, so no product downstream is started")
         return False

@@ -39,9 +39,8 @@ def going_on(run: Run, staleness: Staleness) -> Run:
     product.pop("cached", None)
     if "dbt" in product:
         product["dbt"] = product["dbt"] | {"shortcuts": False}
-    product["tasks"] = {
-        task: spec | {"is_stale": True} if "nodes" in spec else spec
-        for task, spec in product["tasks"].items()
+    product["tasks"] = product["tasks"] | {
+        task: spec | {"is_stale": True} for task, spec in run.tasks.dbt.items()
     }
     return run._replace(deployment=run.deployment._replace(product=cast(Product, product)))
 
