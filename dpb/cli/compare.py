@@ -10,8 +10,8 @@ from dpb.errors import did_you_mean, failure
 from dpb.plan.model import Plan, Port, View
 from dpb.report.compare import Comparison, Side, compare_view, keys_of, uncompared
 from dpb.report.contract.checks import TableCheck, checks_by_table
-from dpb.runtime.pii.marks import folded
-from dpb.runtime.publishing.ownership import own_relations
+from dpb.runtime.marks import folded
+from dpb.runtime.records.ownership import own_relations
 from dpb.runtime.warehouses.base import Session
 from dpb.runtime.warehouses.catalog import Place
 from dpb.runtime.warehouses.dialect import shortened

@@ -7,11 +7,11 @@ from contextlib import suppress
 from dpb.cli.workspace import Workspace
 from dpb.errors import DpbError, failure
 from dpb.plan.model import ProductPlan
+from dpb.runtime.connections import connection_variable
 from dpb.runtime.orchestrators.local import LocalLog
 from dpb.runtime.reporting import Log, TaskError
 from dpb.runtime.warehouses import WAREHOUSES, url_forms, warehouse_of_url
 from dpb.runtime.warehouses.base import Warehouse
-from dpb.runtime.warehouses.environment import connection_variable
 from dpb.spec.settings import Settings
 
 

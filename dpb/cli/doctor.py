@@ -16,13 +16,13 @@ from dpb.cli.records import by_database
 from dpb.cli.workspace import Workspace
 from dpb.errors import DpbError, failure
 from dpb.plan.model import Plan
+from dpb.runtime.connections import connection_variable
 from dpb.runtime.dbt.program import find_dbt
-from dpb.runtime.dbt.surroundings import installed_beside
+from dpb.runtime.dbt_project.surroundings import installed_beside
 from dpb.runtime.orchestrators.local import LocalLog
 from dpb.runtime.reporting import TaskError, counted, first_line, listed
 from dpb.runtime.warehouses import WAREHOUSES, url_forms, warehouse_of_url
 from dpb.runtime.warehouses.base import Finding, Session, Warehouse
-from dpb.runtime.warehouses.environment import connection_variable
 from dpb.spec.project import ProductSpec
 from dpb.spec.settings import Settings
 

@@ -12,7 +12,7 @@ from shutil import rmtree
 from typing import Any
 
 from dpb.plan.names import dpb_schema, private_schema
-from dpb.runtime.publishing.ownership import own_relations
+from dpb.runtime.records.ownership import own_relations
 from dpb.runtime.reporting import TaskError, first_line, listed
 from dpb.runtime.warehouses.base import Finding, Warehouse
 from dpb.runtime.warehouses.catalog import Place

@@ -11,8 +11,8 @@ from dpb.cli.workspace import Workspace, progress
 from dpb.errors import failure
 from dpb.plan.names import dpb_schema
 from dpb.report.orphans import Orphan, find_orphans
-from dpb.runtime.publishing.dependents import views_downstream
-from dpb.runtime.publishing.ownership import strike_ports
+from dpb.runtime.records.dependents import views_downstream
+from dpb.runtime.records.ownership import strike_ports
 from dpb.runtime.records.tables import Records
 from dpb.runtime.reporting import TaskError
 from dpb.runtime.warehouses.base import Session, Warehouse, named_errors

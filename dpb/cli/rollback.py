@@ -11,13 +11,13 @@ from dpb.emit.product_data import whole_product_data
 from dpb.errors import failure
 from dpb.plan.model import Plan, ProductPlan
 from dpb.runtime.history.recording import record
-from dpb.runtime.history.report import Ending, TaskReport
 from dpb.runtime.options import Options
 from dpb.runtime.orchestrators.local import LocalLog
 from dpb.runtime.publishing.publisher import request_for, roll_back
 from dpb.runtime.publishing.request import Mode
 from dpb.runtime.reporting import TaskError, counted, listed
 from dpb.runtime.run import Deployment, Run
+from dpb.runtime.task_report import Ending, TaskReport
 from dpb.runtime.warehouses.base import named_errors
 
 

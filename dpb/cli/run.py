@@ -20,6 +20,7 @@ from dpb.emit.writer import apply
 from dpb.errors import did_you_mean, failure
 from dpb.plan.container_mistakes import check_containers
 from dpb.plan.model import Plan, ProductPlan
+from dpb.runtime.connections import connection_variable
 from dpb.runtime.options import Options, run_options
 from dpb.runtime.orchestrators.local import (
     LocalTask,
@@ -33,7 +34,6 @@ from dpb.runtime.orchestrators.side_by_side import Job, import_for_tasks, run_jo
 from dpb.runtime.reporting import TaskError
 from dpb.runtime.reuse.savings import adding_up_savings
 from dpb.runtime.run import Deployment
-from dpb.runtime.warehouses.environment import connection_variable
 
 PARSE_SETTINGS = ("target", "profiles_dir", "vars", "schema")
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from dpb.dbt.project import DbtProject
-from dpb.runtime.dbt.dotenv import find_dotenv
-from dpb.runtime.dbt.surroundings import (
+from dpb.runtime.dbt_project.dotenv import find_dotenv
+from dpb.runtime.dbt_project.surroundings import (
     DBT_SETTINGS_FILES,
     PASSING_VARIABLE,
     dbt_installation,

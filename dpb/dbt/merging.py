@@ -12,7 +12,7 @@ from dpb.dbt.node import Node
 from dpb.dbt.node_details import NodeDetails
 from dpb.dbt.selectors import Selector, SelectorError
 from dpb.runtime.graphs import reachable
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.spec.project import Project
 
 STRICTNESS = {False: 0, None: 1, True: 2}  # of a mark

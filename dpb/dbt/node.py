@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from dpb.runtime.dbt.same_tables import Address, address
-from dpb.runtime.pii.marks import pii_classes, pii_marks
+from dpb.runtime.marks import pii_classes, pii_marks
 from dpb.runtime.product import Marks
 
 

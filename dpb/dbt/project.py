@@ -11,10 +11,10 @@ import yaml
 
 from dpb.errors import DpbError, Position, failure
 from dpb.runtime import product
-from dpb.runtime.dbt.dotenv import read_dotenv
 from dpb.runtime.dbt.profile import with_profile
 from dpb.runtime.dbt.program import find_dbt
-from dpb.runtime.dbt.surroundings import installed_version
+from dpb.runtime.dbt_project.dotenv import read_dotenv
+from dpb.runtime.dbt_project.surroundings import installed_version
 from dpb.runtime.reporting import TaskError
 from dpb.runtime.warehouses import DEFAULT_WAREHOUSE, WAREHOUSES
 from dpb.spec.project import Project

@@ -25,9 +25,9 @@ from dpb.runtime.findings import (
     Record,
     record_name,
 )
-from dpb.runtime.lineage.steps import Step
 from dpb.runtime.product import Product
 from dpb.runtime.repo_files import YAML_SUFFIXES, dbt_files, dpb_files, package_digests, text_digest
+from dpb.runtime.shapes.column_steps import Step
 
 # What an owner would review, and a DAG may need as it loads. All else is a finding.
 REVIEWED = {

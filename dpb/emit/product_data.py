@@ -17,7 +17,7 @@ from dpb.plan.other_instances import lenders
 from dpb.plan.pii.marks import view_pii
 from dpb.plan.reuse import StageCodes
 from dpb.runtime import product as runtime
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.runtime.warehouses import dialect_of
 from dpb.spec.rules import RowChange
 

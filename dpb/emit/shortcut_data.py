@@ -12,7 +12,7 @@ from dpb.plan.model import Plan, ProductPlan, View
 from dpb.plan.shortcuts.decisions import Decisions
 from dpb.plan.shortcuts.slices import Needs
 from dpb.runtime.product import DbtSpec
-from dpb.runtime.shortcuts.data import OUTLINES_FOLDER
+from dpb.runtime.shapes.shortcuts import OUTLINES_FOLDER
 
 
 @lru_cache(1)

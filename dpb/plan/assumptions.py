@@ -13,7 +13,8 @@ from dpb.plan.pii.variables import var_limit, var_limits
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.runtime.dbt.drift import code_checksum, node_checksum
 from dpb.runtime.graphs import reachable
-from dpb.runtime.pii.assumed import (
+from dpb.runtime.pii.variables import WRITE, review_entry
+from dpb.runtime.shapes.assumed import (
     ANY_COLUMNS,
     OF_ENVIRONMENT,
     Assumed,
@@ -22,7 +23,6 @@ from dpb.runtime.pii.assumed import (
     Leeway,
     MarkedTable,
 )
-from dpb.runtime.pii.variables import WRITE, review_entry
 from dpb.tracing.probes import ENV_CALL, VAR_CALL, Probes, VarUse, env_leeway
 from dpb.tracing.table_columns import Column, gaps, named
 from dpb.tracing.writes import scripts_of

@@ -8,8 +8,8 @@ from dpb.dbt.node import Node
 from dpb.errors import Position
 from dpb.plan.graph import Graph
 from dpb.plan.sources import Source
-from dpb.runtime.pii.assumed import Assumed
 from dpb.runtime.product import InputUses, Marks
+from dpb.runtime.shapes.assumed import Assumed
 from dpb.spec.files import Build, Output
 from dpb.spec.masks import RowCondition
 from dpb.spec.project import ProductSpec, Project, TableSpec

@@ -11,7 +11,7 @@ from dpb.dbt.node import Node
 from dpb.plan.model import Check, View
 from dpb.runtime.digests import digest_of, file_digest
 from dpb.runtime.graphs import reachable
-from dpb.runtime.reuse.node_code import ANY_NAME, Purity
+from dpb.runtime.shapes.node_code import ANY_NAME, Purity
 from dpb.spec.project import Project
 from dpb.spec.rules import Freshness
 from dpb.spec.shapes import fields_of

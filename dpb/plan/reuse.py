@@ -10,7 +10,7 @@ from dpb.plan.model import DbtStage, ProductPlan, View
 from dpb.plan.node_readings import NodeReader, Reading
 from dpb.runtime.digests import digest_of
 from dpb.runtime.graphs import reachable
-from dpb.runtime.reuse.node_code import ANY_NAME, NodeCode
+from dpb.runtime.shapes.node_code import ANY_NAME, NodeCode
 from dpb.tracing.cache import Memo
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypedDict
 
 from dpb.report.columns import aligned
 from dpb.report.contract.checks import EXEMPTIONS, TableCheck
-from dpb.runtime.pii.marks import folded
-from dpb.runtime.publishing.comments import read_notice
+from dpb.runtime.marks import folded
+from dpb.runtime.records.comments import read_notice
 from dpb.runtime.reporting import listed
 from dpb.runtime.warehouses.base import Session
 from dpb.runtime.warehouses.catalog import Column, Place

@@ -9,9 +9,9 @@ from dpb.plan.model import Plan, ProductPlan, View
 from dpb.report.columns import aligned
 from dpb.report.hidden_columns import HiddenColumns
 from dpb.runtime.dbt.secrets import HIDDEN
-from dpb.runtime.records.runs import BrokenCheck, Outcome
 from dpb.runtime.records.tables import Records
 from dpb.runtime.reporting import counted, listed
+from dpb.runtime.run_records import BrokenCheck, Outcome
 from dpb.runtime.warehouses.base import Session
 from dpb.runtime.warehouses.catalog import Place
 from dpb.spec.rules import RowChange

@@ -6,8 +6,8 @@ from dpb.plan.model import Plan, View
 from dpb.plan.pii.spreading import Spread
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.runtime.lineage.edges import holds
-from dpb.runtime.pii.marks import folded
-from dpb.runtime.publishing.comments import read_notice
+from dpb.runtime.marks import folded
+from dpb.runtime.records.comments import read_notice
 from dpb.runtime.records.tables import Records
 from dpb.runtime.warehouses.catalog import Place
 

@@ -10,7 +10,7 @@ from dpb.plan.pii.positions import mark_position
 from dpb.plan.pii.spreading import Spread
 from dpb.plan.pii.wiring import PlanWiring, folded_columns, link_through
 from dpb.report.columns import aligned
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.lineage import Step, steps_down, steps_up
 from dpb.tracing.table_columns import ANY_NUMBER, SAME_NAME, Certainty, Index, named
 from dpb.tracing.tracer import Tracer

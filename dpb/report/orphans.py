@@ -12,18 +12,18 @@ from typing import NamedTuple
 from dpb.plan.model import Plan, ProductPlan
 from dpb.plan.names import dpb_schema, private_schema
 from dpb.runtime.digests import digest_of
-from dpb.runtime.pii.assumed import REBUILT_EACH_TIME
-from dpb.runtime.publishing.comments import READ_BY, marked_product
-from dpb.runtime.publishing.dependents import views_downstream
 from dpb.runtime.publishing.observe import read_generations
-from dpb.runtime.publishing.ownership import (
+from dpb.runtime.records.comments import READ_BY, marked_product
+from dpb.runtime.records.dependents import views_downstream
+from dpb.runtime.records.opening import all_labels, read_label, reading_records
+from dpb.runtime.records.ownership import (
     generation_views,
     own_relations,
     recorded_views,
     unmarked_relations,
 )
-from dpb.runtime.records.opening import all_labels, read_label, reading_records
 from dpb.runtime.records.tables import Label, Records
+from dpb.runtime.shapes.assumed import REBUILT_EACH_TIME
 from dpb.runtime.warehouses.base import Session
 from dpb.runtime.warehouses.catalog import Kind, Place, Relation
 from dpb.spec.project import Project

@@ -16,7 +16,7 @@ from dpb.report.column_flows import ColumnFlows
 from dpb.report.markup import one_line
 from dpb.report.pii_names import looks_like_pii, telling_fields
 from dpb.runtime.graphs import reachable
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.runtime.reporting import counted, listed
 from dpb.tracing.wiring import Place
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, NotRequired, TypedDict
 
 from dpb.report.columns import aligned
 from dpb.report.history import RUNS, RunFacts, read_runs
-from dpb.runtime.publishing.comments import READ_BY, marked_product
-from dpb.runtime.publishing.ownership import generation_views, views_of_other_products
+from dpb.runtime.records.comments import READ_BY, marked_product
 from dpb.runtime.records.opening import reading_records
+from dpb.runtime.records.ownership import generation_views, views_of_other_products
 from dpb.runtime.reporting import counted, first_line, listed
 from dpb.runtime.warehouses.base import Session
 from dpb.runtime.warehouses.catalog import Place

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from .inputs.places import input_places, input_relations
 from .product import AuditSpec, RuleSpec
 from .records.builds import built_relations
-from .records.runs import BrokenCheck
 from .reporting import TaskError, counted
 from .run import Run
+from .run_records import BrokenCheck
 from .warehouses.base import Session
 
 RULES_PER_SCAN = 200

@@ -10,8 +10,8 @@ from .dbt.drift import DbtNodes
 from .dbt.recorded_tests import record_tests
 from .dbt.verdict import BUILT_STATUSES, NodeReports, dbt_failure, dbt_warnings, node_reports
 from .history.dbt_findings import report_dbt_build, report_kept_tests
+from .marks import folded, pii_marks
 from .pii.dbt_guard import check_dbt_builds
-from .pii.marks import folded, pii_marks
 from .product import DbtSpec
 from .records.builds import finished_build, new_build, record_builds, record_checks, records_of
 from .records.opening import label_records

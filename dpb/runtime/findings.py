@@ -19,11 +19,11 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
-from .lineage.steps import Step, Steps
 from .product import Product
 from .repo_files import Layout, ReadFiles
 from .reporting import TaskError
 from .run import Deployment
+from .shapes.column_steps import Step, Steps
 
 FINDINGS_FOLDER = "_dpb/found"
 OF_PROJECT = "_project"

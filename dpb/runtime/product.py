@@ -3,11 +3,11 @@
 import re
 from typing import Any, Literal, NotRequired, TypedDict
 
-from .lineage.steps import Step
-from .pii.assumed import Assumed
 from .repo_files import ReadFiles
-from .reuse.node_code import NodeCode
-from .shortcuts.data import Proofs, Slice
+from .shapes.assumed import Assumed
+from .shapes.column_steps import Step
+from .shapes.node_code import NodeCode
+from .shapes.shortcuts import Proofs, Slice
 
 Marks = dict[str, bool]  # lower-case column -> is it PII; False stops an inherited mark
 

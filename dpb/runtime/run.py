@@ -11,8 +11,8 @@ from .reporting import Log, TaskError
 from .tasks import Tasks, tasks_of
 
 if TYPE_CHECKING:  # parsing a DAG needs no warehouse
-    from .history.report import TaskReport
-    from .records.runs import BrokenCheck
+    from .run_records import BrokenCheck
+    from .task_report import TaskReport
     from .warehouses.base import Warehouse
 
 

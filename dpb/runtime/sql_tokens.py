@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from .pii.marks import folded
+from .marks import folded
 
 LITERAL = "'"
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import field
 
 from dpb.errors import Position
-from dpb.runtime.pii.marks import folded, with_roots
+from dpb.runtime.marks import folded, with_roots
 from dpb.spec.masks import ClassMask, RowCondition
 from dpb.spec.rules import ColumnRule, TableRule
 from dpb.spec.schedules import Cron

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.names import without_comments, words_in
 from dpb.tracing.placeholders import PARENT, THIS, UNKNOWN
 from dpb.tracing.writes import FLAGS, PART, STATEMENT, TABLE

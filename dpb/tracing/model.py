@@ -10,7 +10,7 @@ from sqlglot.dialects import Dialect
 from dpb.dbt.manifest import Macro
 from dpb.dbt.node import Node
 from dpb.runtime.dbt.drift import code_checksum
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.combining import by_name, either
 from dpb.tracing.jinja.rendering import Renderer, Rendering
 from dpb.tracing.job import Job, Purpose, Trace, Write

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dpb.dbt.manifest import Macro
 from dpb.runtime.graphs import reachable
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.placeholders import THIS, UNKNOWN
 
 OF_PACKAGE = ":"  # `elementary:metrics` can only mean a table of that package

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from dpb.runtime.pii.assumed import OF_ENVIRONMENT, Leeway
+from dpb.runtime.shapes.assumed import OF_ENVIRONMENT, Leeway
 from dpb.tracing.combining import shuffled
 from dpb.tracing.job import AnyValue, Job, Trace
 from dpb.tracing.job_runner import JobRunner

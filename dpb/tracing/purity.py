@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from dpb.dbt.node import Node
-from dpb.runtime.reuse.node_code import Purity
 from dpb.runtime.reuse.run_values import is_plain_value
+from dpb.runtime.shapes.node_code import Purity
 from dpb.runtime.warehouses.watching import Unsure
 from dpb.tracing.hook_reader import HookReader, Variables
 from dpb.tracing.jinja.macro_stubs import DBT

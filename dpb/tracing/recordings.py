@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from dpb.dbt.node import Node
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.hooks import Hooks
 from dpb.tracing.writes import ASKS_WAREHOUSE, writes_in_jinja
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.placeholders import parent_name
 from dpb.tracing.sql.parsing import parse
 from dpb.tracing.sql.queries import Reader

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from dpb.dbt.node import Node
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.spec.project import Project
 from dpb.tracing.combining import by_name, either, shuffled, with_one_gap
 from dpb.tracing.hooks import Hooks

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from dpb.dbt.node import Node
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.job import Write
 from dpb.tracing.names import WORD, Code, without_comments, words_in
 from dpb.tracing.placeholders import THIS, UNKNOWN, UNKNOWN_MACRO

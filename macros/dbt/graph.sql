@@ -1,4 +1,4 @@
-{# A node's PII marks, by lower-case column: the twin of dpb/runtime/pii/marks.py. #}
+{# A node's PII marks, by lower-case column: the twin of dpb/runtime/marks.py. #}
 {% macro pii_marks(node) %}
     {% set marks = {} %}
     {% for column in (node.columns or {}).values() %}

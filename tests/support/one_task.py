@@ -14,7 +14,7 @@ for task in tasks:
     run = load("run").Run(
         script["DEPLOYMENT"], run_id, task, datetime.now(UTC), load("options").Options(), None, log
     )
-    run = run._replace(connection=load("warehouses.environment").connection_from_environment(run))
+    run = run._replace(connection=load("connections").connection_from_environment(run))
     try:
         result = steps.perform(steps.STEPS[script["TASKS"][task].step], run)
     except load("reporting").TaskError as error:

@@ -8,8 +8,8 @@ from dpb.plan.graph import Graph
 from dpb.plan.model import Mark, PiiSource
 from dpb.plan.pii.positions import mark_position
 from dpb.plan.pii.spreading import Spread
+from dpb.runtime.marks import folded, said_classes
 from dpb.runtime.pii.lineage import summed_up
-from dpb.runtime.pii.marks import folded, said_classes
 from dpb.tracing.table_columns import NOTHING, Flow, Index
 from dpb.tracing.wiring import Place
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dpb.plan.model import Mark
 from dpb.plan.pii.spreading import HiddenInput, Spread
 from dpb.runtime.graphs import reachable
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.hooks import Change
 from dpb.tracing.job import Trace
 from dpb.tracing.names import OF_PACKAGE, without_comments, words_in

@@ -11,9 +11,9 @@ from dpb.plan.pii.marks import view_pii
 from dpb.plan.pii.masked_reads import partly_shown
 from dpb.plan.pii.spreading import Spread
 from dpb.plan.pii.wiring import folded_columns
-from dpb.runtime.pii.assumed import ANY_COLUMNS
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.runtime.product import InputUses
+from dpb.runtime.shapes.assumed import ANY_COLUMNS
 from dpb.spec.project import Project
 from dpb.spec.rules import Relationships, Sql
 from dpb.tracing.job import Purpose, Trace

@@ -13,7 +13,7 @@ from dpb.plan.pii.second_names import share_own_marks
 from dpb.plan.pii.settling import spread_marks
 from dpb.plan.pii.spreading import Pii, Spread
 from dpb.plan.pii.wiring import PlanWiring
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.spec.project import Project
 from dpb.tracing.tracer import Tracer
 

@@ -13,7 +13,7 @@ from dpb.plan.pii.positions import column_position
 from dpb.plan.pii.questions import is_reviewed, unreviewed
 from dpb.plan.pii.spreading import Pii, Spread
 from dpb.plan.tests import Placement
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.runtime.reporting import listed
 from dpb.spec.rules import Relationships
 from dpb.spec.shapes import Name

@@ -12,7 +12,7 @@ from dpb.plan.pii.marks import own_marks
 from dpb.plan.pii.spreading import Spread
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.runtime.graphs import reachable
-from dpb.runtime.pii.assumed import REBUILT_EACH_TIME
+from dpb.runtime.shapes.assumed import REBUILT_EACH_TIME
 from dpb.tracing.table_columns import Index
 from dpb.tracing.wiring import Place
 

@@ -17,7 +17,7 @@ from dpb.plan.pii.answers import review_yaml, reviewed_entries
 from dpb.plan.pii.questions import unanswered
 from dpb.plan.pii.spreading import Pii, Spread
 from dpb.plan.pii.wiring import PlanWiring
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.spec import yaml_tree
 from dpb.spec.project import Project, load_project, yaml_files
 from dpb.spec.settings import Cascade

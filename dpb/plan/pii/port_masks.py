@@ -9,7 +9,7 @@ from dpb.plan.inputs import Inputs
 from dpb.plan.model import Plan, Port, ProductPlan, Table, View
 from dpb.plan.names import check_length
 from dpb.plan.pii.marks import own_marks, view_pii
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.runtime.warehouses import WAREHOUSES
 from dpb.runtime.warehouses.catalog import ColumnType
 from dpb.runtime.warehouses.masks import Mask, family_of, misfit

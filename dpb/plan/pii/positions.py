@@ -10,7 +10,7 @@ import yaml
 from dpb.errors import Position
 from dpb.plan.model import Mark
 from dpb.plan.pii.spreading import Spread
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.wiring import Place
 
 

@@ -12,7 +12,7 @@ from dpb.plan.pii.answers import folder_review_yaml, mark_yaml, review_yaml, rev
 from dpb.plan.pii.positions import column_position
 from dpb.plan.pii.spreading import Doubt, Spread
 from dpb.plan.pii.wiring import PlanWiring, link_through
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.runtime.reporting import listed
 from dpb.tracing.table_columns import ANY_NUMBER, Index
 from dpb.tracing.wiring import Place

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from dpb.plan.model import Mark, PiiSource
 from dpb.plan.pii.wiring import PlanWiring
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.job import Trace
 from dpb.tracing.table_columns import (
     ANY_NUMBER,

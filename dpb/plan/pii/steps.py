@@ -20,9 +20,9 @@ from dpb.plan.pii.wiring import PlanWiring
 from dpb.runtime.digests import digest_of
 from dpb.runtime.graphs import reachable
 from dpb.runtime.lineage.edges import ANY_TABLE, edge_of, outputs
-from dpb.runtime.lineage.steps import Flow, Step
-from dpb.runtime.pii.marks import NUMBERS, folded
+from dpb.runtime.marks import NUMBERS, folded
 from dpb.runtime.records.lineage import ANY_COLUMN
+from dpb.runtime.shapes.column_steps import Flow, Step
 from dpb.spec.project import Project
 from dpb.tracing.job import Job, Trace
 from dpb.tracing.job_runner import parent_of

@@ -3,8 +3,8 @@
 import os
 from collections.abc import Iterable
 
-from dpb.runtime.pii.assumed import AssumedVar
 from dpb.runtime.pii.variables import as_json
+from dpb.runtime.shapes.assumed import AssumedVar
 from dpb.tracing.probes import Probes, VarUse
 from dpb.tracing.tracer import Tracer
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from dpb.plan.graph import Graph
 from dpb.plan.model import ProductPlan, View
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.wiring import Link, Place, Wiring, is_foreign
 
 

@@ -14,7 +14,7 @@ from dpb.dbt.node import Node
 from dpb.plan.shortcuts.jinja_signs import VARYING, JinjaSigns, Sign, strings_in, template_of, union
 from dpb.plan.shortcuts.properties import Properties, deciding_jinja, read_properties
 from dpb.runtime.repo_files import YAML_SUFFIXES, files_in, is_ignored
-from dpb.runtime.shortcuts.data import entry_name
+from dpb.runtime.shapes.shortcuts import entry_name
 from dpb.spec.project import Project
 from dpb.tracing.project_files import ProjectFiles, mapping
 

@@ -8,7 +8,7 @@ from functools import cache
 from dpb.dbt.node import Node
 from dpb.plan.shortcuts.jinja_signs import CONSTANT_CALL, PRINTED_CALL, Sign
 from dpb.plan.shortcuts.project_outline import ProjectOutline
-from dpb.runtime.shortcuts.data import Proofs
+from dpb.runtime.shapes.shortcuts import Proofs
 
 ARGUMENTS = {
     "not_null": {"model", "column_name"},

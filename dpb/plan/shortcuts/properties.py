@@ -13,7 +13,7 @@ import yaml
 
 from dpb.plan.shortcuts.jinja_signs import VARYING, signs_in, union
 from dpb.runtime.repo_files import text_digest
-from dpb.runtime.shortcuts.data import DATE, NODE_SECTIONS, TEST_KEYS, entry_name, parts_of
+from dpb.runtime.shapes.shortcuts import DATE, NODE_SECTIONS, TEST_KEYS, entry_name, parts_of
 from dpb.tracing.cache import Memo
 
 # Jinja under one of these keys may change which nodes there are, or what they read.

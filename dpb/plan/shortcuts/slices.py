@@ -15,7 +15,7 @@ from dpb.plan.shortcuts.jinja_signs import ANY_CALL, Sign, union
 from dpb.plan.shortcuts.project_outline import Doubt, ProjectOutline, entry_of
 from dpb.runtime.graphs import reachable
 from dpb.runtime.repo_files import YAML_SUFFIXES
-from dpb.runtime.shortcuts.data import Role, Slice, SlicedNode, entry_roles
+from dpb.runtime.shapes.shortcuts import Role, Slice, SlicedNode, entry_roles
 
 
 class Needs(NamedTuple):

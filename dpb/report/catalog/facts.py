@@ -21,7 +21,7 @@ from dpb.report.contract.table_columns import documented, text
 from dpb.report.describe import schedule_text
 from dpb.report.diagram.boxes import table_key
 from dpb.report.pii_report import pii_facts
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.spec.shapes import Duration
 
 Facts = dict[str, Any]

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from dpb.dbt.node import Node
 from dpb.plan.model import Check, Plan, View
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.spec.shapes import Constant, Duration, Percentage, fields_of
 
 EXEMPTIONS = {"where", "error_if"}  # the options with which a rule need not hold for every row

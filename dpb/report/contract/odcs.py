@@ -8,7 +8,7 @@ import yaml
 from dpb.report.contract.checks import EXEMPTIONS, TableCheck
 from dpb.report.contract.ports import ColumnContract, PortContract, TableContract
 from dpb.report.output import notice
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.runtime.warehouses.masks import Mask
 from dpb.spec.shapes import Duration
 from dpb.spec.yaml_tree import resolve

@@ -11,7 +11,7 @@ from dpb.report.contract.checks import TableCheck
 from dpb.report.contract.exposures import Exposure
 from dpb.report.contract.table_columns import TableColumn, text
 from dpb.report.describe import schedule_text
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.runtime.warehouses.masks import Mask
 
 

@@ -8,7 +8,7 @@ from dpb.plan.model import Plan
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.report.contract.table_columns import returns_its_table
 from dpb.runtime.graphs import reachable
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.table_columns import Column
 from dpb.tracing.tracer import Tracer
 

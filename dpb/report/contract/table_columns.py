@@ -4,7 +4,7 @@ import ast
 from typing import Any, NamedTuple
 
 from dpb.plan.model import Plan, Table
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 
 
 class TableColumn(NamedTuple):

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..dbt_project.parse_cache import parse_cache_folder
 from ..product import DbtSpec, Location
 from ..reporting import TaskError
 from ..run import Run
@@ -20,7 +21,6 @@ from .artifacts import keep_artifacts
 from .drift import DbtNodes, dbt_drift
 from .flags import build_flags, unasked_flags
 from .packages import with_packages
-from .parse_cache import parse_cache_folder
 from .profile import make_profile
 from .program import DbtExit, call_dbt
 from .progress import progress_in

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from ..graphs import reachable
-from ..pii.marks import pii_classes, pii_marks
+from ..marks import pii_classes, pii_marks
 from ..product import DbtSpec
 from .same_tables import new_same_tables
 

@@ -13,10 +13,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..dbt_project.parse_cache import parse_cache_folder
 from ..digests import digest_of, file_digest
 from ..product import DbtSettings
 from ..reporting import TaskError
-from .parse_cache import parse_cache_folder
 from .program import find_dbt, stream_dbt
 from .variables import vars_argument
 

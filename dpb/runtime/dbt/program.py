@@ -12,15 +12,15 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
+from ..dbt_project.dotenv import read_dotenv
+from ..dbt_project.parse_cache import cached_parse
 from ..processes import dying_with_parent, failing_on_sigterm
 from ..product import DbtSettings
 from ..quoting import yaml_flow
 from ..reporting import TaskError
 from ..run import Run
 from ..shortcuts.warm_start import start_warm, warm_dbt
-from .dotenv import read_dotenv
 from .flags import decided_environment
-from .parse_cache import cached_parse
 from .variables import vars_argument
 
 DBT_HINTS = {

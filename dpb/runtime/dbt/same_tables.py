@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ..pii.marks import folded
+from ..marks import folded
 from ..product import DbtSpec
 
 GENERATED_SOURCES = "/dpb/sources.yml"

@@ -8,8 +8,8 @@ from ..dbt.drift import DbtNodes, dbt_parents
 from ..dbt.verdict import NodeReports, is_failure
 from ..graphs import reachable
 from ..product import DbtSpec
-from ..records.runs import BrokenCheck
 from ..run import Run
+from ..run_records import BrokenCheck
 from ..warehouses import dialect_of
 from ..warehouses.catalog import Place
 from ..warehouses.dialect import Dialect

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from ..processes import failing_after
-from ..records.runs import Outcome, RunRecord
 from ..reporting import TaskError
 from ..run import Run
+from ..run_records import Outcome, RunRecord
 from ..user_code import user_function
 
 PATIENCE_SECONDS = 60

@@ -6,12 +6,12 @@ from dataclasses import replace
 
 from ..findings import with_findings
 from ..records.opening import open_records
-from ..records.runs import Outcome, RunRecord
 from ..records.tables import Records, now
 from ..reporting import TaskError, first_line
 from ..run import Run
+from ..run_records import Outcome, RunRecord
+from ..task_report import Ending, TaskReport
 from .notify import notify
-from .report import Ending, TaskReport
 
 RUNS_KEPT = 200
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..graphs import reachable
-from ..pii.marks import folded
-from ..publishing.comments import FOLLOWS_POINTER, Notice, marked_product, read_notice
-from ..publishing.ownership import generation_view
+from ..marks import folded
 from ..records.builds import records_of
+from ..records.comments import FOLLOWS_POINTER, Notice, marked_product, read_notice
+from ..records.ownership import generation_view
 from ..records.tables import InputRead
 from ..reporting import TaskError, listed
 from ..run import Run

@@ -3,15 +3,15 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from ..publishing.comments import READ_BY
-from ..publishing.dependents import views_downstream
-from ..publishing.grants import give_to
-from ..publishing.ownership import own_relations
 from ..records.builds import records_of
+from ..records.comments import READ_BY
+from ..records.dependents import views_downstream
+from ..records.ownership import own_relations
 from ..run import Run
 from ..warehouses.base import BlockedError, Session, seconds_from_environment
 from ..warehouses.catalog import Kind, Place, Relation
 from ..warehouses.dialect import shortened
+from ..warehouses.grants import give_to
 from .readings import Reading
 
 UNMASKED = "\nIt is not masked."

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from ..pii.marks import NUMBERS, folded
+from ..marks import NUMBERS, folded
 from ..records.lineage import ANY_COLUMN, Edge
-from .steps import Flow
+from ..shapes.column_steps import Flow
 
 ANY_TABLE = "*"
 

@@ -6,12 +6,12 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
-from ..pii.marks import folded
+from ..marks import folded
 from ..records.lineage import ANY_COLUMN, Edge, OriginLog
+from ..shapes.column_steps import Step, Steps
 from ..warehouses.base import Session
 from ..warehouses.catalog import Place
 from .edges import ANY_TABLE, edge_of, outputs
-from .steps import Step, Steps
 
 NO_STEP = Step(node="")
 

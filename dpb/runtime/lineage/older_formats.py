@@ -7,9 +7,9 @@ from dataclasses import replace
 from ..graphs import reachable
 from ..records.lineage import ANY_COLUMN, Edge, Lineage, OriginLog
 from ..records.tables import Build, Generation
+from ..shapes.column_steps import Steps
 from .edges import unknown_edge
 from .later_marks import NO_STEP, TodaysPii
-from .steps import Steps
 
 # Times, before any real one. Today's code says nothing of the generations that were replaced.
 OF_KEPT_GENERATIONS = 0.0

@@ -13,18 +13,18 @@ from typing import NamedTuple
 
 from ..findings import read_steps
 from ..graphs import reachable
-from ..pii.marks import folded
+from ..marks import folded
 from ..records.builds import records_of
 from ..records.lineage import Edge, OriginLog, PackedLog
 from ..records.rows import RecordTable, decoded, plain
 from ..records.tables import Generation, Records
 from ..run import Run
+from ..shapes.column_steps import Steps
 from ..warehouses.base import Session
 from ..warehouses.catalog import Place
 from .edges import edge_of, unknown_edge
 from .later_marks import NO_STEP, LaterMarks, TodaysPii
 from .older_formats import built_at, log_of_older_format
-from .steps import Steps
 
 
 class Work(NamedTuple):

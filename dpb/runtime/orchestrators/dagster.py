@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import dagster
 
+from ..connections import connection_from_environment
 from ..options import RUN_PARAMETERS, Options, run_options
 from ..processes import failing_after
 from ..reporting import TaskError, listed
 from ..run import Deployment, Run
 from ..steps import STEPS, perform
-from ..warehouses.environment import connection_from_environment
 from .dagster_tests import dbt_test_checks
 
 NO_NEWS = "dpb/no_news"  # the tag of a port's observation, when a run has left it unchanged

@@ -11,11 +11,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
+from ..connections import connection_from_environment
 from ..history.recording import report_failure
 from ..processes import failing_on_sigterm
 from ..reporting import Log, TaskError
 from ..run import Run
-from ..warehouses.environment import connection_from_environment
 from .step_server import STOP_SECONDS, StepRequest, StepServer, step_request
 
 CONNECT_SECONDS = 10

@@ -19,6 +19,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ..connections import connection_from_environment
 from ..findings import with_findings
 from ..history.recording import report_failure
 from ..options import CACHE_MODES, Options, run_options
@@ -29,7 +30,6 @@ from ..run import Deployment, Run
 from ..steps import STEPS, perform, warming_dbt
 from ..warehouses import WAREHOUSES
 from ..warehouses.base import named_errors
-from ..warehouses.environment import connection_from_environment
 from .side_by_side import import_for_tasks
 
 # What does a task's step, given its name: `perform_here`, or a Dask cluster's `perform`.

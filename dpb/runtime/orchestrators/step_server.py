@@ -163,8 +163,8 @@ def serve(descriptor: str) -> None:
 
 
 def import_driver(request: StepRequest) -> None:
+    from ..connections import connection_variable
     from ..warehouses import WAREHOUSES
-    from ..warehouses.environment import connection_variable
     from .side_by_side import import_for_tasks
 
     import_for_tasks(request.product["warehouse"])
@@ -205,8 +205,8 @@ def supervise(request: StepRequest, control: Connection, output: Connection) -> 
 
 
 def perform_request(request: StepRequest, output: Connection, outcome: Connection) -> None:
+    from ..connections import connection_from_environment
     from ..steps import STEPS, perform
-    from ..warehouses.environment import connection_from_environment
 
     dying_with_parent(signal.SIGTERM)()
     os.dup2(output.fileno(), 1)

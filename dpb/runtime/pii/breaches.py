@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from ..dbt.drift import other_code, other_hooks
 from ..dbt.same_tables import new_same_tables
 from ..reporting import listed
-from .assumed import ANY_COLUMNS, OF_ENVIRONMENT, Assumed, AssumedOrder, AssumedVar, MarkedTable
+from ..shapes.assumed import ANY_COLUMNS, OF_ENVIRONMENT, Assumed, AssumedOrder, AssumedVar, MarkedTable
 from .facts import Breach, DbtFacts, node_label
 from .variables import DbtVars, review_entry, untraced_vars
 

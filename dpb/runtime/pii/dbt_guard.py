@@ -11,16 +11,16 @@ from ..inputs.places import input_places, input_relations
 from ..lineage.edges import edge_of, outputs
 from ..lineage.later_marks import NO_STEP
 from ..lineage.recording import Work
-from ..lineage.steps import Steps
 from ..product import DbtSettings, DbtSpec
 from ..records.builds import records_of
 from ..records.pii import KnownFlow, TablePii, UntracedRows
 from ..records.tables import Build
 from ..reporting import TaskError
 from ..run import Run
+from ..shapes.assumed import REBUILT_EACH_TIME, Assumed
+from ..shapes.column_steps import Steps
 from ..warehouses.base import Session
 from ..warehouses.catalog import Place
-from .assumed import REBUILT_EACH_TIME, Assumed
 from .breaches import breaches_of, code_breaches, var_breaches
 from .facts import Breach, DbtFacts
 from .holdings import NewBuild, ParentPii, released, untraced_rows

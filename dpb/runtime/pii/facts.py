@@ -6,9 +6,9 @@ from typing import NamedTuple
 from ..dbt.drift import DbtNodes, checksum_in_manifest, dbt_parents
 from ..digests import digest_of
 from ..graphs import reachable
+from ..marks import folded
 from ..product import DbtSpec
 from ..warehouses.base import Session
-from .marks import folded
 from .variables import UNSET, DbtVars
 
 

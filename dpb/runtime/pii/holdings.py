@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from ..digests import digest_of
+from ..marks import is_among
 from ..records.lineage import ANY_COLUMN
 from ..records.pii import KnownFlow, TablePii, UntracedRows
 from ..reporting import listed
 from .lineage import UNKNOWN, combined, held_lineage, lineage_after, mixed_columns
-from .marks import is_among
 
 LINGERING = "lingering"  # the kind of fact that says that a parent's column held PII that was not traced
 

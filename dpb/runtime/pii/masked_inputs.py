@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
+from ..marks import is_among
 from ..product import InputUses, Location, Product
 from ..reporting import TaskError, listed
+from ..shapes.assumed import ANY_COLUMNS
 from ..tasks import tasks_of
-from .assumed import ANY_COLUMNS
-from .marks import is_among
 
 
 def sql_readers(name: str, product: Product) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from ..product import DbtSpec
 from ..records.pii import NodePlace
 from ..records.tables import Build, Records
-from .assumed import Assumed
+from ..shapes.assumed import Assumed
 from .facts import DbtFacts
 
 

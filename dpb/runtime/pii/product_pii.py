@@ -8,15 +8,15 @@ from ..graphs import reachable
 from ..lineage.edges import holds
 from ..lineage.later_marks import LaterMarks
 from ..lineage.recording import Origins
+from ..marks import is_among
 from ..product import DbtSpec, Location
-from ..publishing.comments import origins_digest
+from ..records.comments import origins_digest
 from ..records.pii import TablePii, UntracedRows
 from ..records.tables import Build, now
 from ..run import Run
 from ..warehouses.base import Session
 from .history import History
 from .holdings import LINGERING, NewBuild, ParentPii, lingering_inputs, pii_after
-from .marks import is_among
 
 
 def parents_in_stage(spec: DbtSpec, node: str) -> tuple[list[str], list[str]]:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from ..marks import folded, is_among, pii_marks
 from ..records.opening import all_labels
 from ..records.pii import TablePii
 from ..reporting import listed
 from .facts import Breach, DbtFacts, node_label
 from .history import History
-from .marks import folded, is_among, pii_marks
 
 
 def unmarked_old_tables(facts: DbtFacts, history: History) -> Iterator[Breach]:

@@ -9,9 +9,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..dbt.dotenv import read_dotenv
+from ..dbt_project.dotenv import read_dotenv
 from ..reporting import TaskError
-from .assumed import OF_ENVIRONMENT, AssumedVar, Leeway
+from ..shapes.assumed import OF_ENVIRONMENT, AssumedVar, Leeway
 
 FIRST_WITH_VARS_FILE = (1, 12)
 UNSET = object()

@@ -1,30 +1,15 @@
-"""Who may read what, and the grants and revocations that make it so. Neither waits for a reader."""
+"""Who may read what."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
 
+from ..records.ownership import generation_views
 from ..records.tables import Generation
-from ..warehouses.catalog import Grant, Place, Privilege, views_in
+from ..warehouses.catalog import Place, views_in
 from ..warehouses.dialect import Dialect
+from ..warehouses.grants import Access
 from .generations import is_as_declared
 from .observe import Observation
-from .ownership import generation_views
 from .request import Request
-
-
-@dataclass
-class Access:
-    """To select from a view, or to use a schema."""
-
-    granted: set[str] = field(default_factory=set)
-    kept: set[str] = field(default_factory=set)  # roles that keep it if they have it, but do not gain it
-
-
-class GrantChanges(NamedTuple):
-    revoked: list[Privilege]
-    granted: list[Privilege]
-    withheld: list[Privilege]  # what a role may keep, and does not have
 
 
 def wanted_access(
@@ -63,19 +48,3 @@ def wanted_access(
     if request.own_role:  # for the views of its inputs
         access.setdefault(Place(request.home), Access()).kept.add(dialect.role(request.own_role))
     return access
-
-
-def grant_changes(
-    wanted: Mapping[Place, Access], held: Mapping[Place, list[Grant]], owner: str
-) -> GrantChanges:
-    """Every other grant on the places in `held` is revoked, whether a person or a default gave it."""
-    changes = GrantChanges([], [], [])
-    for place, its_grants in held.items():
-        access = wanted.get(place, Access())
-        holders = {grant.role for grant in its_grants}
-        roles = (access.granted | (access.kept & holders)) - {owner}
-        is_sound = {grant.role for grant in its_grants if grant.is_plain and grant.role in roles}
-        changes.revoked.extend(Privilege(place, role) for role in sorted(holders - is_sound, key=str))
-        changes.granted.extend(Privilege(place, role) for role in sorted(roles - is_sound))
-        changes.withheld.extend(Privilege(place, role) for role in sorted(access.kept - roles - {owner}))
-    return changes

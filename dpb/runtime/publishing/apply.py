@@ -5,22 +5,22 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..digests import digest_of
-from ..pii.marks import folded
-from ..records.tables import Copy, Generation, MadeView, Publisher, Records
+from ..marks import folded
+from ..records.comments import READ_BY
+from ..records.dependents import dependents_by_owner, views_downstream
+from ..records.ownership import generation_views, own_relations
+from ..records.tables import Generation, MadeView, Publisher, Records
 from ..reporting import TaskError, listed
 from ..run import Run
 from ..warehouses.base import BlockedError, Session, seconds_from_environment
 from ..warehouses.catalog import Kind, Place
+from ..warehouses.copy import Copy
+from ..warehouses.grants import Access, has_grants, set_grants
 from ..warehouses.store import Load, Loaded, Store
-from .access import Access
-from .comments import READ_BY
-from .dependents import dependents_by_owner, views_downstream
 from .generations import is_held
-from .grants import has_grants, set_grants
 from .mask_checks import try_on_rows
 from .masks import needs_hash_key
 from .observe import Observation
-from .ownership import generation_views, own_relations
 from .plan import Plan
 from .refusals import in_the_way_of, ways_round
 from .request import Mode, Request

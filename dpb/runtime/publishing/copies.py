@@ -6,8 +6,9 @@ from itertools import count
 from typing import NamedTuple
 
 from ..digests import digest_of
-from ..records.tables import Build, Copy, CopyColumn, Generation
+from ..records.tables import Build, Generation
 from ..warehouses.catalog import Column, ColumnType, Index, Kind, Place
+from ..warehouses.copy import Copy, CopyColumn
 from ..warehouses.dialect import SLOTS_PER_SHELF, Dialect, shelf_of, shortened
 from ..warehouses.store import Load, Shelf
 from .generations import expiring_generations, next_number, picked_columns

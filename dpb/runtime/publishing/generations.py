@@ -4,14 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..digests import digest_of
-from ..pii.marks import folded
+from ..marks import folded
 from ..product import Port, View
-from ..records.tables import Copy, Generation, PublishedView, ViewColumn
+from ..records.comments import policy_of
+from ..records.ownership import generation_views
+from ..records.tables import Generation, PublishedView, ViewColumn
 from ..warehouses.catalog import Column, Place
+from ..warehouses.copy import Copy
 from ..warehouses.store import Load
-from .masks import classify, is_pii, pii_names, policy_of, port_masks, reclassified, with_todays_policy
+from .masks import classify, is_pii, pii_names, port_masks, reclassified, with_todays_policy
 from .observe import Observation
-from .ownership import generation_views
 from .published_pii import is_marked_since, published_pii
 from .request import Mode, Request
 from .row_filters import declared_filter

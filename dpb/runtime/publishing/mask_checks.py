@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from ..pii.marks import folded
-from ..records.tables import Copy, Generation, PublishedView, ViewColumn
+from ..marks import folded
+from ..records.comments import policy_of
+from ..records.tables import Generation, PublishedView, ViewColumn
 from ..reporting import TaskError, listed
 from ..warehouses.base import Session
+from ..warehouses.copy import Copy
 from ..warehouses.dialect import Dialect
 from ..warehouses.masks import MaskSql, misfit
-from .masks import mask_of, policy_of
+from .masks import mask_of
 from .observe import Observation
 from .request import Mode, Request
 from .row_filters import condition_mistake, conditions_of, mistake_in, table_behind

@@ -5,9 +5,11 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from ..digests import digest_of
-from ..pii.marks import folded, is_among
+from ..marks import folded, is_among
 from ..product import Port
-from ..records.tables import CopyColumn, PublishedView, ViewColumn
+from ..records.comments import policy_of
+from ..records.tables import PublishedView, ViewColumn
+from ..warehouses.copy import CopyColumn
 from ..warehouses.masks import Mask
 from .observe import Observation
 from .request import Request
@@ -73,15 +75,6 @@ def stricter_masks(old: Mapping[str, Mask], new: Mapping[str, Mask]) -> dict[str
             stricter = old[name]
         masks[name] = replace(stricter, readers=sorted(set(old[name].readers) & set(new[name].readers)))
     return masks
-
-
-def policy_of(view: PublishedView) -> list[object]:
-    """All that it shows of classes and rows, for a digest. Empty if it has no such masks and no filter."""
-    if not view.masks and view.row_filter is None:
-        return []
-    classes = sorted((column.name, column.pii_class) for column in view.view_columns if column.pii_class)
-    masks = [(name, str(mask), sorted(mask.readers)) for name, mask in sorted(view.masks.items())]
-    return [classes, masks, view.row_filter is None, sorted((view.row_filter or {}).items())]
 
 
 def with_todays_policy(

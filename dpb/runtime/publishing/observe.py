@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ..records.ownership import own_relations, recorded_views, unmarked_relations, views_of_other_products
 from ..records.tables import Build, Generation, MadeView, Records, State
 from ..warehouses.base import Session
 from ..warehouses.catalog import (
@@ -16,7 +17,6 @@ from ..warehouses.catalog import (
     Schema,
 )
 from ..warehouses.store import Shelf, Store
-from .ownership import own_relations, recorded_views, unmarked_relations, views_of_other_products
 from .request import Mode, Request
 from .row_filters import UnfitConditions, unfit_conditions
 

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, field
 
-from ..records.tables import Copy, Generation
+from ..records.tables import Generation
 from ..warehouses.catalog import Place
+from ..warehouses.copy import Copy
 from ..warehouses.dialect import Dialect
+from ..warehouses.grants import Access
 from ..warehouses.store import Load
-from .access import Access, wanted_access
+from .access import wanted_access
 from .copies import indexes_on_pii, plan_copies
 from .generations import earlier_generations, next_generation, with_todays_masks
 from .mask_checks import unfit_masks, withheld_classes

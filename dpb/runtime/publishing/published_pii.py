@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..lineage.edges import holds
-from ..pii.marks import folded
+from ..marks import folded
 from ..records.tables import Generation, PublishedView
 from .masks import is_pii, pii_names
 from .observe import Observation

@@ -8,13 +8,13 @@ from ..inputs.readings import require_same_inputs
 from ..lineage.recording import Origins
 from ..product import AccessSpec
 from ..records.opening import open_records, reading_records
+from ..records.ownership import own_relations
 from ..records.tables import now
 from ..reporting import TaskError, first_line, listed
 from ..run import Run
 from ..warehouses.base import LostLockError, Session
 from .apply import Publication, UnfinishedError
 from .observe import observe, read_generations
-from .ownership import own_relations
 from .plan import plan_publish
 from .request import Mode, Request
 from .rollback import generation_to_restore

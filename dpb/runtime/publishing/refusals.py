@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..pii.marks import folded
+from ..marks import folded
+from ..records.comments import PUBLISHED_BY, READ_BY, marked_product
 from ..records.tables import State
 from ..warehouses.catalog import Dependent, Place
 from ..warehouses.dialect import Dialect
-from .comments import PUBLISHED_BY, READ_BY, marked_product
 from .generations import picked_columns
 from .observe import Observation
 from .request import Mode, Request

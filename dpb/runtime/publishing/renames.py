@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..pii.marks import folded
+from ..marks import folded
 from ..records.tables import Generation
 from .request import Request
 from .row_filters import declaration_of

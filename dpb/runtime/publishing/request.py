@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import Enum, auto
 
 from ..product import Port, RowChangeSpec, View
-from .comments import mark_of
+from ..records.comments import mark_of
 
 
 class Mode(Enum):

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..pii.marks import folded
+from ..marks import folded
 from ..product import Port, View
 from ..records.lineage import ANY_COLUMN
-from ..records.tables import Build, Copy, CopyColumn, Generation, PublishedView, ViewColumn
+from ..records.tables import Build, Generation, PublishedView, ViewColumn
 from ..reporting import TaskError, listed
 from ..warehouses.catalog import Column, Kind, Place, Relation
+from ..warehouses.copy import Copy, CopyColumn
 from ..warehouses.dialect import Dialect
 from .generations import declared_view, in_readers_order, picked_columns, with_todays_masks
 from .observe import BuiltTable, Observation

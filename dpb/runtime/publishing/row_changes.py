@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ..history.report import Ending
 from ..product import RowChangeSpec
-from ..records.runs import BrokenCheck, Outcome
-from ..records.tables import Copy, Generation, PublishedView
+from ..records.tables import Generation, PublishedView
 from ..reporting import TaskError, counted
 from ..run import Run
+from ..run_records import BrokenCheck, Outcome
+from ..task_report import Ending
 from ..warehouses.base import Session
+from ..warehouses.copy import Copy
 from .observe import Observation
 from .request import Mode, Request
 

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ..product import View
-from ..records.tables import Build, Copy, Generation, PublishedView
+from ..records.tables import Build, Generation, PublishedView
 from ..reporting import first_line
 from ..warehouses.base import Session
 from ..warehouses.catalog import Place
+from ..warehouses.copy import Copy
 from ..warehouses.dialect import Dialect
 from ..warehouses.masks import RowFilter, enclosed
 from .request import Request

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from ..reporting import first_line
 from ..warehouses.base import Session
 from ..warehouses.catalog import Grant, Kind, Place
+from ..warehouses.grants import Access, grant_changes
 from ..warehouses.stepwise.dialect import StepwiseDialect
 from ..warehouses.store import Load, Loaded, Store
-from .access import Access, grant_changes
 from .apply import Publication, UnfinishedError
 from .request import Mode
 from .switch import Switch

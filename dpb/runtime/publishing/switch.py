@@ -8,11 +8,12 @@ query looks its views up one after another, so there is a pause on either side o
 import time
 from collections.abc import Callable, Iterable, Mapping
 
-from ..records.tables import Copy, Generation
+from ..records.comments import generation_line
+from ..records.tables import Generation
 from ..warehouses.base import Session, seconds_from_environment
 from ..warehouses.catalog import Kind, Place
+from ..warehouses.copy import Copy
 from ..warehouses.stepwise.dialect import POINTER, ROWS_VIEW, rows_view
-from .comments import generation_line
 from .observe import Observation
 from .request import Request
 

@@ -11,19 +11,20 @@ from dataclasses import replace
 
 from ..lineage.older_formats import built_at
 from ..lineage.recording import Origins
+from ..records.comments import mark_of, marked_product
 from ..records.opening import bring_up_to_date, open_records
-from ..records.tables import Copy, Generation, Label, Records
+from ..records.ownership import recorded_views, strike_ports, views_of_other_products, with_ports
+from ..records.tables import Generation, Label, Records
 from ..reporting import TaskError, listed
 from ..run import Run
 from ..warehouses.base import BlockedError, Session
 from ..warehouses.catalog import Kind, Place
+from ..warehouses.copy import Copy
+from ..warehouses.grants import has_grants, set_grants
 from ..warehouses.store import Load
 from .apply import lock_patience
-from .comments import mark_of, marked_product
-from .grants import has_grants, set_grants
 from .masks import needs_hash_key
 from .observe import Observation, hides_something, read_generations
-from .ownership import recorded_views, strike_ports, views_of_other_products, with_ports
 from .publisher import carry_out, request_for, withdraw_ports
 from .refusals import exposed_copies
 from .request import Mode, Request

@@ -11,15 +11,16 @@ from dataclasses import dataclass
 from ..audits import Audit
 from ..dbt.copy_tests import test_with_dbt
 from ..product import AuditSpec
-from ..records.tables import Build, Copy, RecordedTest, Records
+from ..records.tables import Build, RecordedTest, Records
 from ..reporting import TaskError, counted
 from ..run import Run
 from ..warehouses.base import Session
 from ..warehouses.catalog import Kind, Place
+from ..warehouses.copy import Copy
 from ..warehouses.dialect import shortened
+from ..warehouses.grants import give_to
 from ..warehouses.store import Load
 from ..warehouses.watching import Unsure
-from .grants import give_to
 from .request import Mode, Request
 
 TESTS_A_QUERY = 25  # Trino allows a query 150 stages

@@ -13,15 +13,16 @@ from enum import Enum, auto
 from functools import partial
 
 from ..digests import digest_of
-from ..records.tables import Copy, Generation, PublishedView, ViewColumn
+from ..records.comments import column_comment, marked_product, masks_digest, view_comment
+from ..records.ownership import generation_views
+from ..records.tables import Generation, PublishedView, ViewColumn
 from ..warehouses.catalog import Column, Kind, Place
+from ..warehouses.copy import Copy
 from ..warehouses.dialect import Dialect
 from ..warehouses.masks import MaskSql, null_of
 from ..warehouses.stepwise.dialect import POINTER, ROWS_VIEW
-from .comments import column_comment, marked_product, view_comment
-from .masks import mask_of, policy_of
+from .masks import mask_of
 from .observe import Observation
-from .ownership import generation_views
 from .request import Request
 from .row_filters import conditions_of, copied_table, live_table
 
@@ -62,11 +63,6 @@ class ViewChange:
     wanted: WantedView | None = None
     changes_columns: bool = True
     is_urgent: bool = False  # until it is made, the view may show what it should not
-
-
-def masks_digest(view: PublishedView) -> str:
-    masked = sorted(column.name for column in view.view_columns if column.is_masked)
-    return digest_of(masked, view.pii_readers if masked else [], *policy_of(view))
 
 
 def masked_query(view: PublishedView, columns: Sequence[ViewColumn], rows: str, sql: MaskSql) -> str:

@@ -7,7 +7,7 @@ ANY_COLUMN = "*"
 
 @dataclass(frozen=True)
 class Edge:
-    """Where a parent's columns went in a table, for a time. Its fields are those of `lineage.steps.Flow`.
+    """Where a parent's columns went in a table, for a time. It has the fields of a `Flow`.
 
     An edge from a table to itself says that the table kept its rows, or else which columns it had.
     """

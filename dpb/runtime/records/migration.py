@@ -7,24 +7,12 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from ..digests import digest_of
-from ..pii.marks import folded
-from ..publishing.comments import mark_of
-from ..publishing.views import masks_digest
+from ..marks import folded
 from ..warehouses.catalog import Column, Kind, Place
+from ..warehouses.copy import Copy, CopyColumn
+from .comments import mark_of, masks_digest
 from .rows import RecordTable, decoded
-from .tables import (
-    Build,
-    Copy,
-    CopyColumn,
-    Generation,
-    Label,
-    MadeView,
-    PublishedView,
-    PythonTable,
-    Records,
-    State,
-    ViewColumn,
-)
+from .tables import Build, Generation, Label, MadeView, PublishedView, PythonTable, Records, State, ViewColumn
 
 OldRow = dict[str, Any]
 

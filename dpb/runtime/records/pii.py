@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from ..pii.assumed import Assumed
+from ..shapes.assumed import Assumed
 
 
 @dataclass(frozen=True)

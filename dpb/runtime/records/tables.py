@@ -8,14 +8,15 @@ from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
 
+from ..run_records import BrokenCheck, RunRecord
 from ..warehouses.base import Session
 from ..warehouses.catalog import ColumnType, Place
+from ..warehouses.copy import Copy
 from ..warehouses.masks import HASH_KEY_TABLE, Mask
 from .lineage import Lineage, PackedLog
 from .pii import NodePlace, TablePii
 from .receipts import Receipt
 from .rows import RecordTable
-from .runs import BrokenCheck, RunRecord
 from .whole_rows import record_table
 
 FORMAT_VERSION = 2
@@ -89,28 +90,6 @@ class PythonTable:
 
     table_name: str
     identity: str | None = None
-
-
-@dataclass(frozen=True)
-class CopyColumn:
-    name: str
-    stored_as: str
-    type: ColumnType
-    is_pii: bool
-    pii_class: str | None = None
-    origins: list[str] = field(default_factory=list)  # of its PII, each as `table.column`
-
-
-@dataclass(frozen=True)
-class Copy:
-    """The rows of a table, as they were published."""
-
-    table: str
-    slot: int
-    columns: list[CopyColumn]
-    build_id: str | None = None
-    rows: int | None = None
-    watermark: str | None = None  # from where it can be brought up to date by its difference
 
 
 @dataclass(frozen=True)

@@ -2,5 +2,5 @@
 
 `decision` is pure, and serves every table. `dbt_plan` and `python_cache` observe for it. `dbt_receipts`
 and `python_cache` write the receipts that it reads next time. What dbt's code does, generation has read:
-`node_code` is what it found, and `run_values` adds what only a run knows.
+`shapes.node_code` is what it found, and `run_values` adds what only a run knows.
 """

@@ -7,8 +7,8 @@ from ..dbt.drift import dbt_parents
 from ..graphs import reachable
 from ..product import DbtSpec
 from ..records.receipts import SourceWatch
+from ..shapes.node_code import NodeCode, Purity
 from ..warehouses.watching import Unsure, Watcher
-from .node_code import NodeCode, Purity
 from .run_values import RunValues
 
 

@@ -12,11 +12,11 @@ from ..product import DbtSpec
 from ..records.builds import read_builds
 from ..records.receipts import SourceWatch, Verdict
 from ..run import Run
+from ..shapes.node_code import ANY_NAME, NodeCode
 from ..warehouses.base import Session
 from ..warehouses.watching import Watcher
 from .dbt_code import DbtCode
 from .decision import Decision, Keep, Observation, Occasion, at_best, decide_all, is_retry, standing_tests
-from .node_code import ANY_NAME, NodeCode
 from .run_values import RunValues
 from .stamps import (
     SETTINGS,

@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..dbt.surroundings import PASSING_VARIABLE
+from ..dbt_project.surroundings import PASSING_VARIABLE
 from ..digests import digest_of, file_digest
 from ..graphs import reachable
 from ..product import BuildSpec, Location

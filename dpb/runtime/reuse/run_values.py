@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 
-from ..dbt.dotenv import find_dotenv, read_dotenv
 from ..dbt.program import find_dbt
-from ..dbt.surroundings import PASSING_VARIABLE, dbt_installation, read_if_parsed
 from ..dbt.variables import given_vars
+from ..dbt_project.dotenv import find_dotenv, read_dotenv
+from ..dbt_project.surroundings import PASSING_VARIABLE, dbt_installation, read_if_parsed
 from ..digests import digest_of, file_digest
 from ..product import DbtSettings
 from ..run import Run
+from ..shapes.node_code import ANY_NAME, NodeCode, Purity
 from ..warehouses.watching import SESSION_WORDS
-from .node_code import ANY_NAME, NodeCode, Purity
 
 PLAIN_TEXT = re.compile(r"(?:[\w .:+/@'-]|,(?= ?\d))*")
 NOT_PLAIN_WORD = re.compile(r"now|today|yesterday|tomorrow|current|select|from|join|table|(table)?sample")

@@ -7,10 +7,10 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from ..dbt.surroundings import DBT_SETTINGS_FILES
+from ..dbt_project.surroundings import DBT_SETTINGS_FILES
 from ..quoting import yaml_flow
 from ..repo_files import files_in, text_digest
-from .data import DATE, NODE_SECTIONS, TEST_KEYS, Role, Slice, entry_name, entry_roles, parts_of
+from ..shapes.shortcuts import DATE, NODE_SECTIONS, TEST_KEYS, Role, Slice, entry_name, entry_roles, parts_of
 
 Yaml = dict[str, Any]
 

@@ -10,14 +10,14 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from ..dbt.dotenv import find_dotenv, read_dotenv
-from ..dbt.parse_cache import parse_cache_folder
+from ..dbt_project.dotenv import find_dotenv, read_dotenv
+from ..dbt_project.parse_cache import parse_cache_folder
 from ..digests import digest_of
 from ..findings import FINDINGS_FOLDER
 from ..product import DbtSettings, DbtSpec
 from ..repo_files import files_in
 from ..run import Run
-from .data import OUTLINES_FOLDER, Slice
+from ..shapes.shortcuts import OUTLINES_FOLDER, Slice
 from .slice_files import slice_files
 
 SLICES_KEPT = 256

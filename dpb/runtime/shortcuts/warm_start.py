@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple, Self, TextIO
 
-from ..dbt.dotenv import find_dotenv
+from ..dbt_project.dotenv import find_dotenv
 
 SERVER = Path(__file__).parent / "in_dbt/warm_server.py"
 # What pip, uv and conda write for dbt-core. Any other program may do more than start dbt.

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
-from ..loading.returned_table import is_table, write_table
 from ..product import BuildSpec
 from ..python_table import build_python_table
 from ..reporting import TaskError, counted
 from ..run import Run
 from ..user_code import build_context, user_function
+from ..warehouses.loading.returned_table import is_table, write_table
 
 
 def build_table(spec: BuildSpec, run: Run) -> None:

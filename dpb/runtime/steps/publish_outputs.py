@@ -1,13 +1,13 @@
 """The step `publish_outputs`: let go of the run's inputs, and decide whether to start the consumers."""
 
-from ..history.report import Ending
 from ..inputs.views import release_inputs
 from ..records.builds import records_of
 from ..records.opening import open_records
-from ..records.runs import Outcome
 from ..records.tables import Generation
 from ..reporting import TaskError
 from ..run import Run
+from ..run_records import Outcome
+from ..task_report import Ending
 
 
 def publish_outputs(spec: None, run: Run) -> bool:

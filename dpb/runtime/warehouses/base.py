@@ -18,7 +18,7 @@ from .dialect import Dialect
 from .store import Store
 
 if TYPE_CHECKING:
-    from ..loading.table_load import TableLoad
+    from .loading.table_load import TableLoad
     from .watching import Watcher
 
 BATCH_ROWS = 10_000

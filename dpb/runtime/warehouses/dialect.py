@@ -13,7 +13,7 @@ from ..sql_tokens import STANDARD, Lexicon
 from .catalog import ColumnType, Index, Kind, Place
 
 if TYPE_CHECKING:
-    from ..records.tables import Copy, CopyColumn
+    from .copy import Copy, CopyColumn
 
 Scalar = str | int | float | datetime | None
 MACRO = re.compile(r"\{% macro \w+?__(\w+)\(.*?\) -%\}\n(.*?)\n\{%- endmacro %\}", re.DOTALL)

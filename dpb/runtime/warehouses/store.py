@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from .catalog import Index, Kind, Place, Relation
 
 if TYPE_CHECKING:
-    from ..records.tables import Copy
     from .base import Session
+    from .copy import Copy
 
 
 @dataclass(frozen=True)

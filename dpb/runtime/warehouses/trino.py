@@ -7,12 +7,12 @@ from datetime import UTC
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from ..loading.values import TargetColumn
 from ..quoting import sql_name, sql_text
 from ..reporting import TaskError
 from .base import Finding, Session
 from .catalog import Grant, Place, one_for_each_role
 from .dialect import Scalar
+from .loading.values import TargetColumn
 from .stepwise.catalog import ListedCatalog
 from .stepwise.dialect import StepwiseDialect
 from .stepwise.loading import InsertLoad
@@ -21,7 +21,7 @@ from .stepwise.session import StepwiseSession
 from .stepwise.warehouse import StepwiseWarehouse
 
 if TYPE_CHECKING:
-    from ..records.tables import CopyColumn
+    from .copy import CopyColumn
 
 USER_GRANTEE = "user:"  # before the name of one who is no role
 INTERRUPTIONS = ("USER_CANCELED", "ADMINISTRATIVELY_KILLED", "SERVER_SHUTTING_DOWN", "SERVER_STARTING_UP")

@@ -12,7 +12,7 @@ import yaml
 from jinja2 import Undefined
 from jinja2.utils import missing
 
-from dpb.runtime.pii.assumed import OF_ENVIRONMENT
+from dpb.runtime.shapes.assumed import OF_ENVIRONMENT
 from dpb.tracing.jinja.dbt_objects import Namespace, Table, columns_of, needs_warehouse
 from dpb.tracing.jinja.macro_stubs import call_of, text_of
 from dpb.tracing.jinja.macros import Macros, leave_with

@@ -6,7 +6,7 @@ The real ones ask the warehouse, or differ by adapter. The parameters have the r
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.jinja.dbt_objects import Table, column_names, may_have, needs_warehouse
 
 Macros = dict[str, Callable[..., Any]]

@@ -4,7 +4,7 @@ from itertools import islice
 
 from sqlglot import exp
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.job import COMPARED, Purpose
 from dpb.tracing.sql.expressions import flow_of
 from dpb.tracing.sql.places import places_behind

@@ -3,7 +3,7 @@
 from sqlglot import exp
 from sqlglot.optimizer.normalize_identifiers import normalize_identifiers
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.sql.parsing import parse
 from dpb.tracing.table_columns import Untraceable
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from sqlglot import exp
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.job import Purpose
 from dpb.tracing.names import words_in
 from dpb.tracing.placeholders import PARENT

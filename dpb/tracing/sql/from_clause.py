@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from sqlglot import exp
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.dialects import habits_of
 from dpb.tracing.names import words_in
 from dpb.tracing.placeholders import UNKNOWN, UNKNOWN_MACRO

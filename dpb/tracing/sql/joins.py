@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sqlglot import exp
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.dialects import habits_of
 from dpb.tracing.job import Purpose
 from dpb.tracing.sql.expressions import flow_of, note_uses

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from sqlglot import exp
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.sql.places import holders, places_behind, places_in, with_aliased
 from dpb.tracing.sql.scope import Comparison, Descent, Notes, Place, Scope, Selection, Source
 from dpb.tracing.table_columns import HASH, NOTHING, Flow, named

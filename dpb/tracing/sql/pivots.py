@@ -2,7 +2,7 @@
 
 from sqlglot import exp
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.dialects import habits_of
 from dpb.tracing.sql.expressions import flow_of, note_uses
 from dpb.tracing.sql.functions import COMPARISON

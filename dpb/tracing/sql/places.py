@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from sqlglot import exp
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.sql.expressions import leaves, parts_of
 from dpb.tracing.sql.scope import WHOLE, Place, Scope, Source
 

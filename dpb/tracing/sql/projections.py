@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 from sqlglot import exp
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.combining import by_name, renamed
 from dpb.tracing.dialects import habits_of
 from dpb.tracing.placeholders import OTHER_COLUMNS, UNKNOWN

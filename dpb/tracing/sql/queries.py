@@ -4,7 +4,7 @@ from itertools import count
 
 from sqlglot import exp
 
-from dpb.runtime.pii.marks import folded
+from dpb.runtime.marks import folded
 from dpb.tracing.combining import by_name, by_position, placed, shuffled, with_more
 from dpb.tracing.dialects import habits_of
 from dpb.tracing.job import Purpose

@@ -40,6 +40,7 @@ PRODUCT = {
     "inputs": {},
     "tasks": {
         "apply_access": {
+            "step": "apply_access",
             "ports": [
                 {
                     "name": "customers_v1",

@@ -46,6 +46,7 @@ PRODUCT = {
     },
     "tasks": {
         "build_mailing_list": {
+            "step": "build_table",
             "table": "mailing_list",
             "file": "dataproducts/marketing/build.py",
             "function": "pick_campaigns",
@@ -55,6 +56,7 @@ PRODUCT = {
             "types": {"customer_id": "integer", "email": "text", "campaign": "text"},
         },
         "audit_mailing_list": {
+            "step": "audit_table",
             "table": "mailing_list",
             "rules": [
                 {
@@ -137,6 +139,7 @@ PRODUCT = {
             ],
         },
         "apply_access": {
+            "step": "apply_access",
             "ports": [
                 {
                     "name": "marketing_v1",

@@ -43,6 +43,7 @@ PRODUCT = {
     "inputs": {},
     "tasks": {
         "build_fx_rates": {
+            "step": "build_table",
             "table": "fx_rates",
             "file": "dataproducts/orders/build.py",
             "function": "load_rates",
@@ -52,6 +53,7 @@ PRODUCT = {
             "types": {"day": "date", "currency": "text", "rate": "numeric(12, 4)"},
         },
         "audit_fx_rates": {
+            "step": "audit_table",
             "table": "fx_rates",
             "rules": [
                 {
@@ -141,6 +143,7 @@ PRODUCT = {
             ],
         },
         "apply_access": {
+            "step": "apply_access",
             "ports": [
                 {
                     "name": "orders_v1",

@@ -42,7 +42,7 @@ def test_an_import_names_only_a_part_that_generation_knows():
 def test_each_module_reaches_some_repo():
     """One that is started by its path, in a way that the patterns miss, would reach none."""
     modules = RuntimeModules()
-    loaded = re.compile(r"orchestrators/(airflow|dagster(_triggers)?|prefect|local)|containers/\w+_operator")
+    loaded = re.compile(r"orchestrators/(airflow|dagster(_triggers)?|prefect|local)|operators/\w+")
     names = [path.removesuffix(".py") for path in modules.paths]
     generated = [f'load("{name.replace("/", ".")}")' for name in names if loaded.fullmatch(name)]
     assert set(modules.reached_from(generated, PARTS)) == modules.paths

@@ -9,7 +9,8 @@ from dpb.runtime.lineage.edges import edge_of, holds
 from dpb.runtime.lineage.later_marks import LaterMarks
 from dpb.runtime.lineage.older_formats import built_at, log_of_older_format
 from dpb.runtime.records.lineage import Lineage, OriginLog
-from dpb.runtime.records.tables import Build, Copy, Generation
+from dpb.runtime.records.tables import Build, Generation
+from dpb.runtime.warehouses.copy import Copy
 from tests.support.manifests import Sketch
 
 ALL = "id x y"

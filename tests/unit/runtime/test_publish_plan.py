@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 import pytest
 
 from dpb.runtime.digests import digest_of
-from dpb.runtime.publishing.access import Access, grant_changes
 from dpb.runtime.publishing.observe import BuiltTable, Observation
 from dpb.runtime.publishing.plan import plan_publish
 from dpb.runtime.publishing.request import Mode, Request
@@ -14,6 +13,7 @@ from dpb.runtime.publishing.views import Action
 from dpb.runtime.records.tables import Build, MadeView, State
 from dpb.runtime.warehouses.catalog import Column, ColumnType, Dependent, Grant, Kind, Place, Relation
 from dpb.runtime.warehouses.duckdb.dialect import DuckDBDialect
+from dpb.runtime.warehouses.grants import Access, grant_changes
 from dpb.runtime.warehouses.postgres.dialect import PostgresDialect
 from dpb.runtime.warehouses.store import Shelf, Slot
 

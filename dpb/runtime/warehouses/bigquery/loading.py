@@ -7,10 +7,10 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ...loading.table_load import unknown_type
-from ...loading.text_load import TextLoad, Texts
-from ...loading.values import TargetColumn
 from ...reporting import TaskError
+from ..loading.table_load import unknown_type
+from ..loading.text_load import TextLoad, Texts
+from ..loading.values import TargetColumn
 
 if TYPE_CHECKING:
     from .warehouse import BigQuerySession

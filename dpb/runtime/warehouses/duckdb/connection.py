@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from ...dbt.surroundings import installed_version
+from ...dbt_project.surroundings import installed_version
 from ...quoting import sql_name, sql_text
 from ...reporting import Log, TaskError
 from ..base import Finding, Session, Warehouse, seconds_from_environment
@@ -20,7 +20,7 @@ from .store import DuckDBStore
 from .watching import DuckDBWatcher
 
 if TYPE_CHECKING:
-    from ...loading.table_load import TableLoad
+    from ..loading.table_load import TableLoad
 
 
 class DuckDBSession(Session):

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ...loading.table_load import TableLoad, unknown_type
-from ...loading.values import TargetColumn, column_texts, is_native
 from ...quoting import sql_name, sql_text
 from ...reporting import TaskError
+from ..loading.table_load import TableLoad, unknown_type
+from ..loading.values import TargetColumn, column_texts, is_native
 
 DUCKDB_FAMILIES = {
     "BOOLEAN": "boolean",

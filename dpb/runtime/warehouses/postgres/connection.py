@@ -15,7 +15,7 @@ from .session import PostgresSession
 from .watching import PostgresWatcher
 
 if TYPE_CHECKING:
-    from ...loading.table_load import TableLoad
+    from ..loading.table_load import TableLoad
 
 # Has the server drop a query whose task was killed or timed out.
 WATCH_FOR_LOST_CLIENT = "set client_connection_check_interval = '1s'"

@@ -10,7 +10,7 @@ from ..catalog import Index, Place
 from ..dialect import MAX_NAME_BYTES, SLOTS_PER_SHELF, Dialect, shelf_of
 
 if TYPE_CHECKING:
-    from ...records.tables import Copy, CopyColumn
+    from ..copy import Copy, CopyColumn
 
 SLOT_COLUMN = "_dpb_slot"
 POINTER = "_dpb_slots"

@@ -12,8 +12,8 @@ from .catalog import CLASSES, at
 from .dialect import SLOT_COLUMN
 
 if TYPE_CHECKING:
-    from ...records.tables import Copy
     from ..base import Session
+    from ..copy import Copy
 
 LARGEST_SHARE = 0.25  # of rows changed, beyond which a whole copy is faster
 SAMPLED_PAGES = 500

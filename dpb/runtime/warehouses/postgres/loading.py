@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ...loading.table_load import TableLoad, unknown_type
-from ...loading.values import MisfitError, TargetColumn, column_texts, is_native
 from ...quoting import sql_name, sql_text
 from ...reporting import TaskError, first_line
+from ..loading.table_load import TableLoad, unknown_type
+from ..loading.values import MisfitError, TargetColumn, column_texts, is_native
 from .swapping import has_attachments, passing_name, swap
 
 POSTGRES_FAMILIES = {

@@ -21,7 +21,7 @@ from .dialect import POINTER, RESERVED_COLUMNS, SLOT_COLUMN, parent_of, parent_p
 from .differences import has_small_difference, load_difference, watermark_of
 
 if TYPE_CHECKING:
-    from ...records.tables import Copy
+    from ..copy import Copy
 
 POINTER_COLUMNS = "table_name text, slot integer, is_current boolean, retired_by bigint"
 TRUNCATE_TRIES = 5

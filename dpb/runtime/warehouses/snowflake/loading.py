@@ -5,10 +5,10 @@ import re
 import uuid
 from collections.abc import Mapping, Sequence
 
-from ...loading.table_load import unknown_type
-from ...loading.text_load import TextLoad, Texts
 from ...reporting import TaskError
 from ..base import Session
+from ..loading.table_load import unknown_type
+from ..loading.text_load import TextLoad, Texts
 
 BYTES_A_FILE = 50_000_000
 FAMILIES = {

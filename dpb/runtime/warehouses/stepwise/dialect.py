@@ -9,7 +9,7 @@ from ..catalog import Kind, Place
 from ..dialect import Dialect, Scalar, shortened
 
 if TYPE_CHECKING:
-    from ...records.tables import Copy
+    from ..copy import Copy
 
 POINTER = "_dpb_pointer"
 ROWS_VIEW = "_dpb_rows"

@@ -12,13 +12,13 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
-from ...loading.table_load import unknown_type
-from ...loading.text_load import TextLoad, Texts
-from ...loading.values import TargetColumn
 from ...reporting import TaskError
 from ..base import Session
 from ..catalog import Kind, Place
 from ..dialect import shortened
+from ..loading.table_load import unknown_type
+from ..loading.text_load import TextLoad, Texts
+from ..loading.values import TargetColumn
 
 BYTES_A_STATEMENT = 600_000  # in base64, that stays under the megabyte that most warehouses allow
 WORD_BYTES = 8  # those of a bigint, which is what SQL can xor

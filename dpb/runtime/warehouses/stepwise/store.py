@@ -8,7 +8,7 @@ from ..store import Load, Loaded, Store
 from .dialect import ROWS_VIEW, StepwiseDialect
 
 if TYPE_CHECKING:
-    from ...records.tables import Copy
+    from ..copy import Copy
     from .session import StepwiseSession
 
 

@@ -7,10 +7,10 @@ from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from ...loading.text_load import TextLoad
 from ...reporting import Log, TaskError
 from ..base import Session, Warehouse
 from ..catalog import Place
+from ..loading.text_load import TextLoad
 from ..watching import Watcher
 from .claims import WRITER, Claim
 from .profiles import Profile, UrlForm, present

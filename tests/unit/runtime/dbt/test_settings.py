@@ -1,9 +1,9 @@
 import pytest
 import yaml
 
-from dpb.runtime.dbt.dotenv import read_dotenv
 from dpb.runtime.dbt.profile import with_profile
 from dpb.runtime.dbt.secrets import Secrets
+from dpb.runtime.dbt_project.dotenv import read_dotenv
 from dpb.runtime.quoting import yaml_flow
 from dpb.runtime.warehouses.postgres.profile import role_name
 

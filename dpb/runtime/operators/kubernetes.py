@@ -7,7 +7,7 @@ from airflow.providers.cncf.kubernetes.secret import Secret
 from airflow.sdk import Context
 
 from ..run import Deployment
-from .operator import ContainerBuild
+from .base import ContainerBuild
 
 # The arguments for which the operator wants objects, or lists of them.
 KUBERNETES_MODELS = {

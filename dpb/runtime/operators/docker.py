@@ -7,7 +7,7 @@ from airflow.sdk import Context
 from airflow.sdk.definitions.template import literal
 
 from ..run import Deployment
-from .operator import ContainerBuild
+from .base import ContainerBuild
 
 
 class DockerStepOperator(DockerOperator):

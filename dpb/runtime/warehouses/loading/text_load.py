@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from ..reporting import TaskError
-from ..warehouses.base import Session
-from ..warehouses.catalog import Place
+from ...reporting import TaskError
+from ..base import Session
+from ..catalog import Place
 from .table_load import TableLoad
 from .values import TargetColumn, column_texts
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from ..reporting import counted
+from .reporting import counted
 
 
 class Outcome(StrEnum):

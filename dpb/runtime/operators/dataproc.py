@@ -9,7 +9,7 @@ from airflow.providers.google.cloud.operators.dataproc import DataprocCreateBatc
 from airflow.sdk import Context
 
 from ..run import Deployment
-from .operator import CloudJob, ContainerBuild, as_text, job_arguments
+from .base import CloudJob, ContainerBuild, as_text, job_arguments
 
 
 class DataprocStepOperator(CloudJob, DataprocCreateBatchOperator):

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterable
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from ..records.opening import all_labels
-from ..records.tables import Label
 from ..warehouses.base import Session
 from ..warehouses.catalog import Catalog, Dependent, Kind, Place
 from .comments import PUBLISHED_BY, READ_BY, marked_product
+from .opening import all_labels
+from .tables import Label
 
 
 class Dependents(NamedTuple):

@@ -9,7 +9,7 @@ from airflow.sdk import Context
 
 from ..reporting import TaskError
 from ..run import Deployment
-from .operator import CloudJob, ContainerBuild, job_arguments, with_text_values
+from .base import CloudJob, ContainerBuild, job_arguments, with_text_values
 
 
 class FargateStepOperator(CloudJob, EcsRunTaskOperator):

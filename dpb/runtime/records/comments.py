@@ -17,12 +17,12 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from ..digests import digest_of
-from ..pii.marks import folded
-from ..records.rows import decoded
-from ..records.tables import PublishedView, ViewColumn
+from ..marks import folded
 from ..warehouses.catalog import Column
 from ..warehouses.dialect import Dialect
 from ..warehouses.masks import Mask, misfit
+from .rows import decoded
+from .tables import PublishedView, ViewColumn
 
 PUBLISHED_BY = "Published by dpb for the data product "
 READ_BY = "Read by dpb for the data product "
@@ -142,3 +142,17 @@ def read_notice(comment: str, columns: Sequence[Column]) -> Notice:
         is_marked=comment.startswith(PUBLISHED_BY),
         nulls=said(NULLS) or (),
     )
+
+
+def policy_of(view: PublishedView) -> list[object]:
+    """All that it shows of classes and rows, for a digest. Empty if it has no such masks and no filter."""
+    if not view.masks and view.row_filter is None:
+        return []
+    classes = sorted((column.name, column.pii_class) for column in view.view_columns if column.pii_class)
+    masks = [(name, str(mask), sorted(mask.readers)) for name, mask in sorted(view.masks.items())]
+    return [classes, masks, view.row_filter is None, sorted((view.row_filter or {}).items())]
+
+
+def masks_digest(view: PublishedView) -> str:
+    masked = sorted(column.name for column in view.view_columns if column.is_masked)
+    return digest_of(masked, view.pii_readers if masked else [], *policy_of(view))

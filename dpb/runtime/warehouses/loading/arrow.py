@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from ..reporting import TaskError
+from ...reporting import TaskError
 from .table_load import TableLoad
 from .values import MisfitError, TargetColumn, column_texts
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from ..records.tables import Build, Generation, PublishedView, Records
 from ..warehouses.catalog import Catalog, Kind, Place, Relation
 from ..warehouses.dialect import shortened
 from .comments import PUBLISHED_BY, marked_product
+from .tables import Build, Generation, PublishedView, Records
 
 COPY_TABLES = ("_slot", "_copy_", "_dpb_slots")  # how the names of those that hold a product's copies start
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from ..product import Marks
+from .product import Marks
 
 NUMBERS = re.compile(r"(_\d+)+$")
 

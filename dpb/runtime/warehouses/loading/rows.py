@@ -5,7 +5,7 @@ from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
-from ..reporting import TaskError
+from ...reporting import TaskError
 from .table_load import TableLoad
 from .values import MisfitError, suggested_types
 

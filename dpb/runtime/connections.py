@@ -3,10 +3,10 @@
 import os
 import re
 
-from ..reporting import TaskError
-from ..run import Run
-from . import WAREHOUSES
-from .base import Warehouse
+from .reporting import TaskError
+from .run import Run
+from .warehouses import WAREHOUSES
+from .warehouses.base import Warehouse
 
 
 def connection_variable(connection: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NotRequired, TypedDict
 
-from ..pii.assumed import AssumedVar
+from .assumed import AssumedVar
 
 
 class Flow(TypedDict, total=False):

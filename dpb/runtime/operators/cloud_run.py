@@ -7,7 +7,7 @@ from airflow.providers.google.cloud.operators.cloud_run import CloudRunExecuteJo
 from airflow.sdk import Context
 
 from ..run import Deployment
-from .operator import CloudJob, ContainerBuild, job_arguments, with_text_values
+from .base import CloudJob, ContainerBuild, job_arguments, with_text_values
 
 PYTHON = re.compile(r"(.*/)?python[\d.]*")
 

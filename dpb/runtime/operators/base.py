@@ -7,12 +7,12 @@ from typing import Any
 
 from airflow.sdk import BaseOperator, Context
 
+from ..containers.command import container_command
 from ..orchestrators.airflow import perform_on_airflow
 from ..reporting import TaskError
 from ..run import Deployment
 from ..tasks import tasks_of
 from ..user_code import plain_context
-from .command import container_command
 
 
 class ContainerBuild:
@@ -34,7 +34,7 @@ class ContainerBuild:
         self, operator: BaseOperator, context: Context, launch: Callable[[list[str]], object]
     ) -> None:
         """`launch` runs a command in the container, waits for it, and raises if it fails."""
-        from .build import build_in_container  # late, like every step
+        from ..containers.build import build_in_container  # late, like every step
 
         perform_on_airflow(
             lambda spec, run: build_in_container(spec, run, launch),

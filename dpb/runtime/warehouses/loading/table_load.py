@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from ..warehouses.base import Session
+from ..base import Session
 from .values import MisfitError, TargetColumn
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from ..product import BuildSpec
-from ..reporting import TaskError, listed
+from ...product import BuildSpec
+from ...reporting import TaskError, listed
 from .arrow import ReturnedArrow
 from .rows import ReturnedRows
 from .table_load import TableLoad

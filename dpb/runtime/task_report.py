@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ..records.runs import BrokenCheck, Outcome
+from .run_records import BrokenCheck, Outcome
 
 
 @dataclass(frozen=True)

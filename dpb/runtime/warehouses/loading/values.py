@@ -12,7 +12,7 @@ from types import NoneType
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from ..reporting import TaskError
+from ...reporting import TaskError
 
 SUGGESTED_TYPES: dict[type | tuple[type, ...], str] = {  # a subclass comes before its base
     bool: "boolean",
