@@ -96,6 +96,7 @@ def loaded(repo, product):
     """A product's data as its tasks get it, and whether they refuse it."""
     found = repo.data_of(product)
     files = found.pop("files")
+    del found["found_in"]
     return found, bool(staleness_of(repo.root, files, repo.root))
 
 

@@ -13,7 +13,7 @@ def assumed(sketch):
 
 
 def refused(sketch, rules, **given):
-    return [var.name for var in untraced_vars(rules, DbtVars(sketch.root, given, has_vars_file=True))]
+    return [var.name for var in untraced_vars(rules, DbtVars(sketch.root, given, {}, has_vars_file=True))]
 
 
 @pytest.mark.parametrize(
