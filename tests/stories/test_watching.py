@@ -218,6 +218,7 @@ PURE = [
     "select date_trunc('month', d), d + interval '1 day', concat(n, 'x'), n || 'x', md5(cast(n as text)) from known",
     "select count(*), sum(n), string_agg('a', ','), nullif(max(n), 0), round(avg(n), 2) from known",
     "select row_number() over (order by n), lag(n) over (order by n), coalesce(n, 0), unnest(array[1]) from known",
+    "select date(d), n::float(4), d at time zone ('utc') from known order by (n) limit (1) offset (0)",
     "select split_part('a', 'b', 1), upper(trim('a')) like 'A%', case when n > 1 then 1 end from known",
 ]
 IMPURE = [

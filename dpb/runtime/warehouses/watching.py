@@ -22,8 +22,8 @@ SESSION_WORDS = re.compile(
 SYNTAX_WORDS = """
     all and any as between by case cube distinct else except exclude exists filter from group grouping having
     ilike in intersect join lateral like limit materialized not on or over qualify rename replace rollup row
-    select sets some then union using values when where
-    array bignumeric char decimal number numeric string struct timestamp varchar
+    select sets some then union using values when where offset pivot unpivot try zone
+    array bignumeric char date decimal float interval number numeric string struct timestamp varchar
     cast coalesce columns extract if ifnull nullif try_cast
     cume_dist dense_rank first_value lag last_value lead nth_value ntile percent_rank rank row_number
     percentile_cont percentile_disc

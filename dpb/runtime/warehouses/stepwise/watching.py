@@ -17,7 +17,7 @@ PURE_WORDS = """
     stddev_samp sum var_pop var_samp variance array_agg
     ascii chr concat initcap left length lower lpad ltrim md5 regexp_instr regexp_replace regexp_substr repeat
     reverse right rpad rtrim sha1 split substr substring translate trim upper array_to_string
-    date date_trunc last_day time parse_json
+    date_trunc last_day time parse_json
 """
 NO_TELLING = "is on a warehouse where dpb cannot tell whether it has changed"
 SAMPLING = ("sample", "tablesample")
