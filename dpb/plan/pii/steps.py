@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from dpb.plan.pii.marks import own_marks, view_pii
 from dpb.plan.pii.origins import keeps_rows
 from dpb.plan.pii.spreading import Spread
+from dpb.plan.pii.step_cache import StepCache
 from dpb.plan.pii.variables import var_limits
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.runtime.digests import digest_of
@@ -73,17 +74,21 @@ class StepFinder:
         self.spread = spread
         self.nodes = wiring.manifest.nodes
         self.cache = cache
-        self.traced: dict[str, Step] = {}
 
     @cached_property
     def tracer(self) -> Tracer:
         return Tracer(self.project, self.wiring, self.cache and self.cache / "origins")
 
+    @cached_property
+    def traced(self) -> StepCache:
+        return StepCache(self.cache, self.wiring, self.tracer.runner)
+
     def above(self, tables: Iterable[str]) -> dict[str, Step]:
         """Those of these tables and of all above them, and the PII of the whole project."""
         above = reachable(tables, lambda key: self.traced_step(key).get("flows", ()))
         self.tracer.save()
-        steps = self.pii_steps | {key: self.traced[key] | self.pii_steps.get(key, {}) for key in above}
+        self.traced.save()
+        steps = self.pii_steps | {key: self.traced_step(key) | self.pii_steps.get(key, {}) for key in above}
         return {key: step for key, step in steps.items() if len(step) > 1}
 
     @cached_property
@@ -109,15 +114,15 @@ class StepFinder:
         return steps
 
     def traced_step(self, key: str) -> Step:
-        if key not in self.traced:
-            step = self.traced[key] = Step(node=key)
+        if key not in self.traced.steps:
+            step = self.traced.steps[key] = Step(node=key)
             if flows := self.flows_of(key, step):
                 step["flows"] = dict(sorted(flows.items()))
             has_star = any("star" in flow for parent, flow in flows.items() if parent != key)
             views = self.wiring.holding.get(key, ()) if has_star else ()
             if whole := [view.label for view in views if view.columns is None]:
                 step["star_views"] = sorted(whole)
-        return self.traced[key]
+        return self.traced.steps[key]
 
     def flows_of(self, key: str, step: Step) -> dict[str, Flow]:
         links = self.wiring.parents(key)
