@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from dpb.plan.pii.wiring import PlanWiring
-from dpb.runtime.lineage.steps import Step
+from dpb.runtime.shapes.column_steps import Step
 from dpb.tracing.cache import ENCODER
 from dpb.tracing.job_runner import JobRunner
 
