@@ -157,6 +157,8 @@ def narrowed(plan: Plan, spec: DbtSpec, tests: list[StageTest], chosen: Collecti
     )
     if "assumed" in spec:
         result["assumed"] = spec["assumed"]
+    if "codes" in spec:
+        result["codes"] = spec["codes"]
     return result
 
 

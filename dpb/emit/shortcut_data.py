@@ -34,7 +34,7 @@ def with_shortcut_data(plan: Plan, product: ProductPlan, spec: DbtSpec) -> DbtSp
     def nodes_among(keys: Iterable[str]) -> list[str]:
         return sorted(filter(manifest.nodes.__contains__, set(keys)))
 
-    looked_up = [part for key, part in spec.items() if key != "dropped_types"]
+    looked_up = [part for key, part in spec.items() if key not in ("codes", "dropped_types")]
     needs = Needs(
         product=product.name,
         own=nodes_among([*spec["nodes"], *spec.get("sources", ())]),
