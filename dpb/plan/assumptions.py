@@ -9,7 +9,7 @@ from dpb.plan.model import DbtStage, ProductPlan, Table, View
 from dpb.plan.pii.marks import view_pii
 from dpb.plan.pii.origins import Origins, keeps_rows
 from dpb.plan.pii.spreading import Spread
-from dpb.plan.pii.variables import var_limit, var_limits
+from dpb.plan.pii.variables import Vars, var_limit, var_limits
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.runtime.dbt.drift import code_checksum, node_checksum
 from dpb.runtime.graphs import reachable
@@ -40,8 +40,8 @@ def with_assumptions(
     assumptions = Assumptions(products, spread) if spread else None
     origins = Origins(wiring, spread)
 
-    def guarded(stage: DbtStage) -> DbtStage:
-        assumed = assumptions.of_stage(stage) if assumptions else Assumed()
+    def guarded(stage: DbtStage, passed: Vars) -> DbtStage:
+        assumed = assumptions.of_stage(stage, passed) if assumptions else Assumed()
         lasting = [table for table in stage.tables if keeps_rows(table.node)]
         for table in lasting:
             if marks := origins.of_table(table):
@@ -55,7 +55,10 @@ def with_assumptions(
 
     return {
         name: product._replace(
-            tasks=tuple(task._replace(stage=task.stage and guarded(task.stage)) for task in product.tasks)
+            tasks=tuple(
+                task._replace(stage=task.stage and guarded(task.stage, task.settings.dbt.vars))
+                for task in product.tasks
+            )
         )
         for name, product in products.items()
     }
@@ -112,14 +115,14 @@ class Assumptions:
     def macros_of(self, nodes: set[str]) -> set[str]:
         return {macro for key in nodes for macro in self.tracer.macros.get(key, ())}
 
-    def of_stage(self, stage: DbtStage) -> Assumed:
+    def of_stage(self, stage: DbtStage, passed: Vars) -> Assumed:
+        """`passed` are the vars that its task gives dbt."""
         models = sorted(filter(self.tracer.is_sql, self.guarded & stage.nodes.keys()))
         assumed = Assumed()
-        if variables := [*self.vars_of(models), *self.vars_of_hooks(stage)]:
+        if variables := [*self.vars_of(models, passed), *self.vars_of_hooks(stage)]:
             assumed["vars"] = variables
-        if variables := self.vars_of(
-            sorted(filter(self.tracer.is_sql, self.unpublished & stage.nodes.keys()))
-        ):
+        unpublished = sorted(filter(self.tracer.is_sql, self.unpublished & stage.nodes.keys()))
+        if variables := self.vars_of(unpublished, passed):
             assumed["unpublished_vars"] = variables
         if orders := [order for model in models for order in self.orders_of(model)]:
             assumed["orders"] = orders
@@ -144,20 +147,21 @@ class Assumptions:
             if columns != sorted(view_pii(view, spread.pii)):
                 yield label, columns
 
-    def probes_of(self, model: str) -> Probes:
-        job = self.tracer.job(self.nodes[model], self.wiring.parents(model), self.spread.watch_for(model))
+    def probes_of(self, model: str, passed: Vars | None = None) -> Probes:
+        watch = self.spread.watch_for(model)
+        job = self.tracer.job(self.nodes[model], self.wiring.parents(model), watch, passed)
         return Probes(self.tracer.runner, job)
 
-    def vars_of(self, models: list[str]) -> list[AssumedVar]:
+    def vars_of(self, models: list[str], passed: Vars) -> list[AssumedVar]:
         """One entry for the models that read a var alike."""
         entries: dict[str, AssumedVar] = {}
         for model in models:
             trace = self.spread.traces.get(model)
             if trace and not trace.variables and not trace.obstacle:
                 continue
-            for entry in var_limits(
-                self.tracer, model, self.probes(model), self.tracer.macros.get(model, ())
-            ):
+            # An ephemeral model is another in each product that uses it.
+            probes = self.probes_of(model, passed) if self.is_inlined(model) else self.probes(model)
+            for entry in var_limits(self.tracer, model, probes, self.tracer.macros.get(model, ())):
                 if not self.is_waived(model, entry["name"]):
                     alike = entry | {"models": []}
                     entries.setdefault(repr(alike), alike)["models"].append(model)
@@ -178,7 +182,10 @@ class Assumptions:
             of_environment = (OF_ENVIRONMENT + name for name in ENV_CALL.findall(code))
             for name in sorted({*VAR_CALL.findall(code), *of_environment}):
                 if not any(self.is_waived(model, name) for model in answering):
-                    yield var_limit(self.tracer, key, name, VarUse(leeway_in_hook(name, code, key in movers)))
+                    use = VarUse(leeway_in_hook(name, code, key in movers))
+                    yield var_limit(
+                        self.tracer, key, name, use, self.tracer.runner.variables(self.nodes[key])
+                    )
 
     def is_waived(self, model: str, var: str) -> bool:
         table = self.wiring.tables.get(model)

@@ -26,3 +26,10 @@ def test_it_gets_the_vars_of_its_product(sketch, column, pii):
 def test_it_is_traced_for_each_product(sketch, columns):
     with_products(sketch, **columns)
     assert sketch.pii("ads_out") == sketch.pii("shop_out") == {"a"}
+
+
+def test_each_task_assumes_its_own_value(sketch):
+    with_products(sketch, ads="city", shop="name").dpb("generate", "--orchestrator", "local")
+    for product, value in (("ads", "city"), ("shop", "name")):
+        [var] = sketch.data_of(product)["tasks"]["build_dbt"]["assumed"]["vars"]
+        assert var["value"] == value
