@@ -1,12 +1,13 @@
 """`_dpb/found/`: what tasks need and a DAG does not, as one record for each file and node."""
 
-import json
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 from dpb.dbt.layout import layout_of
 from dpb.dbt.project import DbtProject
@@ -47,6 +48,8 @@ REVIEWED = {
 }
 REVIEWED_OF_INPUT = {"product", "alias", "is_source"}
 REVIEWED_OF_ACCESS = {"step", "ports", "keep", "row_changes"}
+
+ENCODER = msgspec.json.Encoder(enc_hook=str, order="sorted")
 
 Data = dict[str, Any]
 
@@ -227,5 +230,5 @@ def parts_by_node(value: Any, node_of: Callable[[str], str | None]) -> dict[str 
 
 def record_text(name: str, record: Record) -> str:
     """A product's own has a line for each value, since two branches may each change one."""
-    lines = json.dumps(record, sort_keys=True, indent=1 if name == PRODUCT_RECORD else None)
+    lines = msgspec.json.format(ENCODER.encode(record), indent=1 if name == PRODUCT_RECORD else -1).decode()
     return f'{{"$comment": "{HEADER}", {lines[1:]}\n'

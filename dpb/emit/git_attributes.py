@@ -1,5 +1,6 @@
 """`.gitattributes`, by which GitHub and GitLab fold generated files in a code review."""
 
+import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -15,15 +16,17 @@ def attributes_files(folders: Iterable[Path], files: Collection[Path]) -> dict[P
 
     The text names no file, so two branches that each add a product do not conflict over it.
     """
+    parents = {path.parent for path in files}
     return {
         folder / ATTRIBUTES_FILE: attributes_text(GENERATED_KINDS)
         for folder in folders
-        if any(path.is_relative_to(folder) for path in files) and not has_users_file(folder, files)
+        if any(parent.is_relative_to(folder) for parent in parents) and not has_users_file(folder, files)
     }
 
 
 def has_users_file(folder: Path, files: Collection[Path]) -> bool:
-    found = (path for pattern in (*GENERATED_KINDS, ATTRIBUTES_FILE) for path in folder.rglob(pattern))
+    endings = (*(kind.removeprefix("*") for kind in GENERATED_KINDS), ATTRIBUTES_FILE)
+    found = (Path(at, name) for at, _, names in os.walk(folder) for name in names if name.endswith(endings))
     return any(path not in files and not is_ours(path) for path in found)
 
 

@@ -33,8 +33,8 @@ def changes(root: Path, files: Mapping[Path, str], earlier: Iterable[Path]) -> C
             problems.error(Position(os.path.relpath(folder, root)), message)
     for path, text in files.items():
         content = text.encode()
-        existing = path.read_bytes() if path.is_file() else None
-        if path.is_dir() or (existing is not None and not OUR_HEADER.match(existing)):
+        existing = content_of(path)
+        if existing is not None and not OUR_HEADER.match(existing):
             message = "dpb must write this file, but did not make the one that is there; move it away"
             problems.error(Position(os.path.relpath(path, root)), message)
         elif existing is None or existing.replace(b"\r\n", b"\n") != content:  # git may check out CRLF
@@ -42,6 +42,17 @@ def changes(root: Path, files: Mapping[Path, str], earlier: Iterable[Path]) -> C
     problems.stop_on_errors()
     remove = sorted({path for path in earlier if path not in files and is_ours(path)})
     return Changes(write, remove, len(files) - len(write))
+
+
+def content_of(path: Path) -> bytes | None:
+    """None if nothing is there. A folder has none."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            return file.read()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except IsADirectoryError:
+        return b""
 
 
 def is_ours(path: Path) -> bool:

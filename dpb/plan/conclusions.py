@@ -11,7 +11,7 @@ from dpb.runtime.dbt.drift import code_checksum
 from dpb.runtime.digests import digest_of
 from dpb.runtime.graphs import reachable
 from dpb.runtime.product import Parsed
-from dpb.tracing.names import REFERENCE, MacroCalls, words_in
+from dpb.tracing.names import MacroCalls, words_in
 from dpb.tracing.table_columns import Column
 from dpb.tracing.writes import scripts_of
 
@@ -72,7 +72,7 @@ class Conclusions:
         """Its parents, and any table that it may name with no `ref()`."""
         if not self.spread:
             return []
-        words = words_in(REFERENCE.sub(" ", self.code_of(key)))
+        words = words_in(self.code_of(key))
         named = (
             table
             for word in words & self.wiring.tables_named.keys()

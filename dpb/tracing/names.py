@@ -12,7 +12,7 @@ from dpb.tracing.placeholders import THIS, UNKNOWN
 
 OF_PACKAGE = ":"  # `elementary:metrics` can only mean a table of that package
 WORD = re.compile(r"\w+")
-CALL = re.compile(r"\b(\w+)\s*\(")
+CALL_BACKWARDS = re.compile(r"\(\s*(\w+)")  # far faster than forwards, since it starts with a sign
 DISPATCHED = re.compile(r"""dispatch\(\s*(?:macro_name\s*=\s*)?["'](\w+)""")
 TEXT_OR_COMMENT = re.compile(r"""('[^'\n]*'|"[^"\n]*")|\{#.*?#\}|/\*.*?\*/|--[^\n]*""", re.DOTALL)
 REFERENCE = re.compile(r"""\b(?:ref|source)\(\s*["'][^()]*\)""")
@@ -114,7 +114,8 @@ class MacroCalls:
         )
 
     def named_in(self, text: str) -> list[str]:
-        names = [*CALL.findall(text), *DISPATCHED.findall(text)]
+        names = [name[::-1] for name in reversed(CALL_BACKWARDS.findall(text[::-1]))]
+        names += DISPATCHED.findall(text)
         return [key for name in names for key in self.by_name.get(name, ())]
 
     def callees_of(self, key: str) -> list[str]:

@@ -15,8 +15,11 @@ PASSING_VARIABLE = re.compile(
 
 
 def read_if_parsed(path: str) -> bytes:
+    if not path.lower().endswith(PARSED_SUFFIXES):
+        return b""
     try:
-        return Path(path).read_bytes() if path.lower().endswith(PARSED_SUFFIXES) else b""
+        with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs more than a small file does)
+            return file.read()
     except OSError:
         return b""
 
