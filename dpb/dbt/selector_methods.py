@@ -153,7 +153,14 @@ class Methods:
 
     def with_config(self, keys: list[str], value: str) -> set[str]:
         found = set()
-        for key in self.manifest.nodes.keys() - self.index("resource_type").get("unit_test", ()):
+        for key, node in self.manifest.nodes.items():
+            if node.resource_type in (
+                "unit_test",
+                "exposure",
+                "metric",
+                "function",
+            ):  # as dbt passes them over
+                continue
             setting: object = self.manifest.details_of(key).config
             for name in keys:
                 setting = setting.get(name) if isinstance(setting, dict) else None
