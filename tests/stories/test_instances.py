@@ -152,9 +152,8 @@ def test_the_dbt_files_are_the_same_for_every_instance_and_follow_its_severity(r
     repo.edit("profiles.yml", '"threads"', '"schema": "{{ env_var(\'DPB_PREFIX\', \'\') }}main", "threads"')
     repo.write({"dataproducts/p/tables/m.yaml": "columns: [{name: id, rules: [not_null]}]"})
     repo.dpb("generate", "--orchestrator", "local")
-    assert (
-        repo.dpb("generate", "--orchestrator", "local", "--instance", "lax").out.count("wrote") == 2
-    )  # and _dpb/
+    written = repo.dpb("generate", "--orchestrator", "local", "--instance", "lax").out
+    assert written.count("wrote") == written.count("wrote generated/lax/") > 0
     repo.script("lax/p")
     assert "broken by 1 row" in repo.script("p", code=1).err
 

@@ -233,7 +233,7 @@ class History:
         elif found := re.search(r"the var (\w+_column) has another value than PII was traced with", refusal):
             if found[1] in project.run_vars:
                 project.project_vars[found[1]] = project.run_vars[found[1]]
-        elif "the dbt project has changed; run dpb generate" in refusal and not self.is_generated:
+        elif re.search("(are stale|has changed); run dpb generate", refusal) and not self.is_generated:
             pass
         elif found := re.search(
             r"(?:raw\.people|again\.folk) has no column (\w+), which \S+ marks as PII", refusal

@@ -186,7 +186,7 @@ def test_a_consumer_reads_one_generation_however_often_the_producer_publishes(ei
 
     either.tasks("c", "build_first")
     for edition in (2, 3, 4):
-        producer(either, edition).dpb("run", "p")
+        scripts(producer(either, edition)).script("p")
     either.tasks("c", "build_second", "apply_access", "publish_outputs")
     assert either.rows("select * from c_v1.second") == [(1, 1)]
 
@@ -205,7 +205,7 @@ def test_a_consumer_that_cannot_hold_a_generation_fails_before_it_publishes(post
     scripts(producer(postgres, 1)).script("p")
     as_a_reader = {"DPB_CONNECTION_WAREHOUSE": postgres.url_of("other_etl")}
     postgres.tasks("c", "build_t", **as_a_reader)
-    producer(postgres, 2).dpb("run", "p")
+    scripts(producer(postgres, 2)).script("p")
     assert "p_v1.t was published again" in postgres.tasks("c", "apply_access", code=1, **as_a_reader).err
     postgres.script("c", **as_a_reader)
     assert postgres.rows("select * from c_v1.t", "other_etl") == [(2,)]

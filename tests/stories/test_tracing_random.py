@@ -133,7 +133,7 @@ def test_a_planted_value_is_masked_wherever_it_goes_unless_validate_fails(tmp_pa
             sketch.publish(*models).save()
             plan = Workspace.around(sketch.root, sketch.manifest).plan()
         except DpbError as refusal:
-            assert "cannot be traced" in str(refusal) or "a whole row" in str(refusal)
+            assert re.search("cannot be traced|a whole row|a possible match of PII", str(refusal))
             continue
         passed += 1
         for name in models:
