@@ -65,7 +65,7 @@ def test_the_ci_recipe_builds_compares_and_prunes_what_changed(repo):
 
     repo.write(
         {"models/orders/orders.sql": repo.read("models/orders/orders.sql") + "where raw_orders.id <> 101"}
-    )
+    ).dpb("generate")
     result = repo.call("bash", "-c", "".join(blocks("ci.md", "sh")), BASE="HEAD", PULL_REQUEST="7")
     assert re.findall(r"^(\w+): passed", result.out, re.MULTILINE) == ["orders", "marketing"]
     assert re.search(r"orders_v1.orders +order_id +0 +1 +0", result.out)

@@ -57,9 +57,9 @@ def test_a_borrowed_port_is_masked_even_for_a_product_that_is_trusted(repo):
         }
     )
     repo.dpb("run", "crm", "--instance", "prod")
-    refusal = repo.dpb("run", "ads", "--instance", "dev", code=1).text
-    assert "reach computes on email of the input crm_v1.clients" in refusal
-    assert "Run crm in this instance first" in refusal
+    log = repo.dpb("run", "ads", "--instance", "dev").text
+    assert "warning: reach computes on email of the input crm_v1.clients" in log
+    assert "Run crm in this instance first" in log
     repo.dpb("run", "ads", "--instance", "dev", "--upstream")
     assert repo.rows("from dev_ads_v1.reach") == [(1,)]
 

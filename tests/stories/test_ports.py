@@ -129,7 +129,9 @@ def test_a_consumer_stops_at_a_mark_that_its_file_does_not_know(crm):
     crm.write({PRODUCT: "outputs: {crm_v1: {tables: people, pii_products: c}}"})
     crm.write({"dataproducts/c/dataproduct.yaml": "inputs: [{port: crm_v1}]\noutputs: {c_v1: {tables: t}}"})
     crm.python_table("c", "t", "select * from {crm_v1__people}").dpb("generate", "--orchestrator", "local")
+    deployed = {name: crm.read(name) for name in ["dataproducts/crm/tables/people.yaml"]}
     people(crm, rest="columns: [id, {name: land, pii: true}]").dpb("run", "crm")
+    crm.write(deployed)  # the consumer's worker has yet to get the new commit
     assert "crm_v1.people has a new PII mark, on land; run dpb generate" in crm.script("c", code=1).err
 
 

@@ -24,7 +24,7 @@ def sql_readers(name: str, product: Product) -> dict[str, str]:
 
 
 def python_reader(name: str, column: str, product: Product) -> str | None:
-    """A function is handed every input. Its author knows of the marked PII, which a borrowed port masks."""
+    """A function is handed every input. Its author knows of the marked PII."""
     if is_among(column, product["inputs"][name].get("pii", ())):
         return None
     return next((spec["table"] for spec in tasks_of(product).builds.values()), None)
@@ -32,6 +32,26 @@ def python_reader(name: str, column: str, product: Product) -> str | None:
 
 def unexpected_nulls(place: Location, uses: InputUses) -> list[str]:
     return [column for column in place.get("nulls", ()) if not is_among(column, uses.get("nulls", ()))]
+
+
+def is_borrowed(name: str, place: Location, product: Product) -> bool:
+    return place["port"] != product["prefix"] + name.partition(".")[0]
+
+
+def borrowed_pii(name: str, place: Location, product: Product) -> list[str]:
+    """A development instance goes without production's marked PII on purpose, so that only warns."""
+    marked = product["inputs"][name].get("pii", ()) if is_borrowed(name, place, product) else ()
+    return [column for column in place.get("nulls", ()) if is_among(column, marked)]
+
+
+def warnings_of_borrowed_pii(product: Product, inputs: Mapping[str, Location]) -> Iterator[str]:
+    for name, place in inputs.items():
+        for column in borrowed_pii(name, place, product):
+            if reader := sql_readers(name, product).get(column):
+                yield (
+                    f"{reader} computes on {column} of the input {name}, and gets only NULLs, "
+                    f"{why_and_fix(name, place, column, product)}"
+                )
 
 
 def require_clear_inputs(product: Product, inputs: Mapping[str, Location]) -> None:
@@ -46,7 +66,10 @@ def refusals_of(name: str, place: Location, product: Product) -> Iterator[str]:
     uses = product["inputs"][name].get("uses", {})
     readers = sql_readers(name, product)
     columns_by_use = defaultdict(list)
+    borrowed = borrowed_pii(name, place, product)
     for column in unexpected_nulls(place, uses):
+        if column in borrowed:
+            continue
         if column in readers:
             columns_by_use[f"{readers[column]} computes on"].append(column)
         elif reader := readers.get(ANY_COLUMNS) or python_reader(name, column, product):
@@ -67,7 +90,7 @@ def refusals_of(name: str, place: Location, product: Product) -> Iterator[str]:
 
 def why_and_fix(name: str, place: Location, column: str, product: Product) -> str:
     producer = product["inputs"][name]["product"]
-    if place["port"] != product["prefix"] + name.partition(".")[0]:
+    if is_borrowed(name, place, product):
         return (
             f"since it is borrowed from {place['port']}, whose masks apply to this product too. "
             f"Run {producer} in this instance first, as --upstream does."

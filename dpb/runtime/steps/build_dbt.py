@@ -14,7 +14,7 @@ from ..dbt_tables import DbtOutcome, record_dbt_build, record_kept_tables
 from ..history.dbt_findings import report_dbt_build
 from ..inputs.places import input_places
 from ..pii.dbt_guard import check_before_dbt
-from ..pii.masked_inputs import require_clear_inputs
+from ..pii.masked_inputs import require_clear_inputs, warnings_of_borrowed_pii
 from ..product import DbtSpec
 from ..records.builds import start_builds
 from ..records.opening import open_records
@@ -48,6 +48,8 @@ def build_and_record(spec: DbtSpec, run: Run) -> DbtOutcome:
             dbt = DbtCommands(spec, run, session, inputs, lock)
             require_ports(spec, run, session, inputs)
             require_clear_inputs(run.product, inputs)
+            for warning in warnings_of_borrowed_pii(run.product, inputs):
+                run.warn(warning)
             observed = observe_records(dbt, session)
         observed = observe_code(dbt, observed)
         check_source_freshness(dbt)
