@@ -174,7 +174,7 @@ def test_two_repos_with_their_own_runtimes_share_one_airflow_and_a_parse_loads_n
     parse = "import runpy, sys; runpy.run_path('generated/p.py'); print([m for m in sys.modules if m.startswith('_dpb')])"
     loaded = repo.call(sys.executable, "-c", parse, AIRFLOW_HOME=str(airflow.new_home())).out
     assert "orchestrators.airflow" in loaded
-    assert not re.search("steps|publishing|warehouses", loaded)
+    assert not re.search(r"\.(steps|publishing|warehouses)\b", loaded)
 
 
 @pytest.fixture
