@@ -6,7 +6,7 @@ import gc
 def start() -> None:
     # Planning makes many objects and few cycles, and what is imported lives to the end. Looking less often
     # for garbage saves a sixth of the time, of `--help` and of a large project alike.
-    gc.set_threshold(500_000)
+    gc.set_threshold(1_000_000)
     from dpb.cli.main import main
 
     gc.freeze()

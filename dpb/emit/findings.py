@@ -195,7 +195,7 @@ class Findings:
         macros = map(self.path_of, self.conclusions.macro_files(key))
         record["assumes"] = {
             PROJECT_RECORD: self.project_record["conclusion"],
-            **{record_name(file): self.digests.get(file, "") for file in macros},
+            **{self.name_of(file): self.digests.get(file, "") for file in macros},
             **{
                 self.name_of(table): self.conclusion_of(table)
                 for table in self.conclusions.tables_assumed(key)
@@ -230,5 +230,7 @@ def parts_by_node(value: Any, node_of: Callable[[str], str | None]) -> dict[str 
 
 def record_text(name: str, record: Record) -> str:
     """A product's own has a line for each value, since two branches may each change one."""
-    lines = msgspec.json.format(ENCODER.encode(record), indent=1 if name == PRODUCT_RECORD else -1).decode()
+    lines = ENCODER.encode(record).decode()
+    if name == PRODUCT_RECORD:
+        lines = msgspec.json.format(lines, indent=1)
     return f'{{"$comment": "{HEADER}", {lines[1:]}\n'

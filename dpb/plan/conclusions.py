@@ -73,11 +73,7 @@ class Conclusions:
         if not self.spread:
             return []
         words = words_in(self.code_of(key))
-        named = (
-            table
-            for word in words & self.wiring.tables_named.keys()
-            for table in self.wiring.tables_named[word]
-        )
+        named = (table for word in words for table in self.wiring.tables_named.get(word, ()))
         return sorted({*self.wiring.parent_keys(key), *named} - {key})
 
     def macro_files(self, key: str) -> list[str]:

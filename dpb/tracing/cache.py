@@ -76,8 +76,9 @@ class TraceCache(Memo):
 
 
 @cache
-def tracer_version() -> list[object]:
+def tracer_version() -> bytes:
     """The version of this package's code and of sqlglot, without importing it."""
     spec = find_spec("sqlglot")
     installed = Path(spec.origin).stat().st_mtime_ns if spec and spec.origin else None
-    return [installed, *(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))]
+    code = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
+    return hashlib.blake2b(ENCODER.encode([installed, code])).digest()

@@ -12,6 +12,7 @@ from dpb.tracing.placeholders import THIS, UNKNOWN
 
 OF_PACKAGE = ":"  # `elementary:metrics` can only mean a table of that package
 WORD = re.compile(r"\w+")
+SIGNS_TO_SPACES = "".join(chr(code) if WORD.match(chr(code)) else " " for code in range(128))
 CALL_BACKWARDS = re.compile(r"\(\s*(\w+)")  # far faster than forwards, since it starts with a sign
 DISPATCHED = re.compile(r"""dispatch\(\s*(?:macro_name\s*=\s*)?["'](\w+)""")
 TEXT_OR_COMMENT = re.compile(r"""('[^'\n]*'|"[^"\n]*")|\{#.*?#\}|/\*.*?\*/|--[^\n]*""", re.DOTALL)
@@ -46,6 +47,8 @@ class Code(NamedTuple):
 
 
 def words_in(text: str) -> set[str]:
+    if text.isascii():  # as nearly all is, and this is much faster
+        return set(text.lower().translate(SIGNS_TO_SPACES).split())
     return set(WORD.findall(folded(text)))
 
 
