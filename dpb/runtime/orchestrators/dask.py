@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from ..connections import connection_from_environment
+from ..findings import read_steps
 from ..history.recording import report_failure
 from ..processes import failing_on_sigterm
 from ..reporting import Log, TaskError
@@ -65,7 +66,9 @@ class DaskCluster(NamedTuple):
 
         key = f"{run.product['name']}.{run.task}-{uuid.uuid4().hex}"
         env = {name: value for name, value in os.environ.items() if name.startswith(SENT_VARIABLES)}
-        request = step_request(step, run)._replace(env=env, folder=str(Path.cwd()))
+        read_steps(run.product)  # which go with it, since the worker's repo may be elsewhere
+        file = str(Path(run.deployment.file).resolve())
+        request = step_request(step, run)._replace(env=env, folder=str(Path.cwd()), file=file)
         try:
             client = Client(self.address, timeout=CONNECT_SECONDS)
         except (OSError, ValueError) as error:
@@ -187,9 +190,11 @@ def in_workers_repo(request: StepRequest, root: Path, worker: object) -> StepReq
         raise UnfinishedError(
             f"the Dask worker {worker} has no repo at {repo}; put it there, or set DPB_REPO on it"
         )
-    product = request.product | {"root": "."}
+    file = Path(request.file)
+    file = repo / (file.relative_to(root) if file.is_relative_to(root) else file.name)
+    product = request.product | {"root": os.path.relpath(repo, file.parent)}
     folder = request.folder if repo == root and Path(request.folder or "").is_dir() else str(repo)
-    return request._replace(product=product, file=str(repo / Path(request.file).name), folder=folder)
+    return request._replace(product=product, file=str(file), folder=folder)
 
 
 @cache
