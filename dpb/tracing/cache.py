@@ -55,11 +55,15 @@ class Memo:
         if not self.path or not self.is_changed:
             return
         spare = [key for key in self.earlier if key not in self.kept][: len(self.kept)]
-        beside = self.path.with_suffix(f".{os.getpid()}")
-        with suppress(OSError):  # a read-only repo is only slower
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            beside.write_bytes(ENCODER.encode(self.kept | {key: self.earlier[key] for key in spare}))
-            beside.replace(self.path)
+        write_cache_file(self.path, ENCODER.encode(self.kept | {key: self.earlier[key] for key in spare}))
+
+
+def write_cache_file(path: Path, content: bytes) -> None:
+    beside = path.with_suffix(f".{os.getpid()}")
+    with suppress(OSError):  # a read-only repo is only slower
+        path.parent.mkdir(parents=True, exist_ok=True)
+        beside.write_bytes(content)
+        beside.replace(path)
 
 
 class TraceCache(Memo):

@@ -1,6 +1,5 @@
 """The steps that the last command found. They hold while no node, macro, var or port has changed."""
 
-import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,7 +7,7 @@ import msgspec
 
 from dpb.plan.pii.wiring import PlanWiring
 from dpb.runtime.shapes.column_steps import Step
-from dpb.tracing.cache import ENCODER
+from dpb.tracing.cache import ENCODER, write_cache_file
 from dpb.tracing.job_runner import JobRunner
 
 
@@ -27,11 +26,7 @@ class StepCache:
         if not self.path or len(self.steps) == self.stored_count:
             return
         self.stored_count = len(self.steps)
-        beside = self.path.with_suffix(f".{os.getpid()}")
-        with suppress(OSError):  # a read-only repo is only slower
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            beside.write_bytes(self.key + ENCODER.encode(self.steps))
-            beside.replace(self.path)
+        write_cache_file(self.path, self.key + ENCODER.encode(self.steps))
 
 
 def key_of(wiring: PlanWiring, runner: JobRunner) -> bytes:

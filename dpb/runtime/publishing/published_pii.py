@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 
 from ..lineage.edges import holds
-from ..marks import folded
 from ..records.tables import Generation, PublishedView
 from .masks import is_pii, pii_names
 from .observe import Observation
+from .renames import successors
 from .request import Request
-from .row_filters import declaration_of
 
 
 def published_pii(generation: Generation, request: Request, seen: Observation) -> dict[str, set[str]]:
@@ -30,10 +29,7 @@ def is_marked_since(
 
 def marked_in_successor(view: PublishedView, request: Request, seen: Observation) -> Iterator[str]:
     """The YAML may now give a view another table, or a column another source. Their marks hold by name."""
-    if not (declared := declaration_of(view, request)):
-        return
-    marks = pii_names(declared["table"], request, seen)
-    sources = {folded(pick.get("as", pick["name"])): pick["name"] for pick in declared.get("columns", ())}
-    for column in view.view_columns:
-        if is_pii(sources.get(folded(column.name), column.name), marks) or is_pii(column.source, marks):
-            yield folded(column.source)
+    for old, new in successors(view, request):
+        marks = pii_names(new.table, request, seen)
+        if is_pii(new.column, marks) or is_pii(old.column, marks):
+            yield old.column
